@@ -1,0 +1,51 @@
+"""The Python interface."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pipeline.common.errors import UserError
+from pipeline.reporting.statistics import Comparison, judge, measure
+
+__all__ = ["Comparison", "UserError", "compare", "results"]
+
+
+def compare(
+    a: ArrayLike,
+    b: ArrayLike,
+    groups: ArrayLike | None = None,
+    metric: Callable[[np.ndarray], float] | None = None,
+) -> Comparison:
+    """The verdict on "a beats b", with a 95% interval that covers the noise of both seeds and examples.
+
+    `a` and `b` are [seeds, examples], paired on both axes. `groups` gives each example's independent unit,
+    such as its document. `metric` scores one seed's examples, in any order and with any of them left out;
+    higher is better, and the default is their mean. With a metric an example may be several numbers, such as
+    prediction and label: [seeds, examples, 2].
+    """
+    first, second = np.asarray(a, float), np.asarray(b, float)
+    if first.shape != second.shape or first.ndim < 2 or (first.ndim > 2 and not metric) or not first.size:
+        raise ValueError(f"a and b must both be [seeds, examples], not {first.shape} and {second.shape}.")
+    if not (np.isfinite(first).all() and np.isfinite(second).all()):
+        raise ValueError("a and b must hold finite numbers only.")
+    if groups is not None and np.shape(groups) != first.shape[1:2]:
+        raise ValueError(f"groups must have one entry for each of the {first.shape[1]} examples.")
+    if not metric:
+        return judge(measure(first - second, groups, None))
+    difference = measure(first, groups, metric) - measure(second, groups, metric)
+    if not all(np.isfinite(values).all() for values in difference.units.values()):
+        raise ValueError("metric must give a finite number, also with any one example or group left out.")
+    return judge(difference)
+
+
+def results(profile: str = "quick") -> pd.DataFrame:
+    """The results.csv of each of the profile's reports in the current folder, with a `study` column."""
+    paths = sorted(Path("reports", profile).glob("*/results.csv"))
+    if not paths:
+        raise UserError(f"reports/{profile} holds no report. `dvc repro` with that profile makes them.")
+    numbers = {name: [""] for name in ("low", "high", "published")}
+    tables = [pd.read_csv(path, keep_default_na=False, na_values=numbers, dtype={"row": str}) for path in paths]
+    return pd.concat([t.assign(study=p.parent.name) for t, p in zip(tables, paths, strict=True)], ignore_index=True)

@@ -1,0 +1,32 @@
+"""Errors that a user can cause, and how a command reports them."""
+
+import difflib
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class UserError(Exception):
+    """Its message names the file and line, or the key, and the way out."""
+
+
+def nearest(word: object, valid: Iterable[str]) -> str:
+    """A sentence that names the closest valid word."""
+    words = sorted(valid)
+    if not words:
+        return "There is none to choose from."
+    best = difflib.get_close_matches(str(word).lower(), words, n=1, cutoff=0)[0]
+    return f"The nearest is '{best}' (of: {', '.join(words)})."
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End the process with one message and no traceback."""
+    try:
+        yield
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise SystemExit(2) from None
+    except KeyboardInterrupt:
+        print("Stopped. The same command takes the work up again.", file=sys.stderr)
+        raise SystemExit(130) from None

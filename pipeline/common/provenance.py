@@ -1,0 +1,44 @@
+"""Where, when and from which commit a result was made."""
+
+import os
+import platform
+import subprocess
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def commit() -> str:
+    """The commit of this package's own checkout, with `+changes` if its code or settings were edited."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(CHECKOUT), *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    if not (CHECKOUT / ".git").exists():  # installed, perhaps inside somebody else's repository
+        return "none"
+    try:
+        edited = git("status", "--porcelain", "--", "pipeline", "stages", "params.yaml")
+        return git("rev-parse", "--short=12", "HEAD") + ("+changes" if edited else "")
+    except (OSError, subprocess.CalledProcessError):
+        return "none"
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    names = (line.split(":", 1)[1].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.processor() or platform.machine())
+
+
+def provenance() -> dict[str, Any]:
+    packages = ("lm-ablate", "torch", "pytorch-lightning", "sentencepiece")
+    return {
+        "commit": commit(),
+        "date": datetime.now(UTC).date().isoformat(),
+        "machine": f"{platform.system()}, {processor()}, {os.cpu_count()} cores",
+        "versions": {"python": platform.python_version()} | {name: version(name) for name in packages},
+    }

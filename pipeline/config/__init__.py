@@ -1,0 +1,1 @@
+"""Typed settings, the catalogue of data, and the plan files made from them."""

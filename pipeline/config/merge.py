@@ -1,0 +1,48 @@
+"""Merge order: defaults, study, the profile's changes to it, run, the profile's changes to that, row."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from pipeline.config.settings import Finetune, Params, Profile, Row, Run, Study
+
+Group = TypeVar("Group", bound=BaseModel)
+
+
+def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Mappings merge key by key; anything else, lists included, is replaced."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        merged[key] = merge(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
+    return merged
+
+
+def overlay(kind: type[Group], *layers: BaseModel) -> Group:
+    """A `kind` of the values that the layers state themselves; later layers win."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        merged = merge(merged, layer.model_dump(exclude_unset=True, include=set(kind.model_fields)))
+    return kind.model_validate(merged)
+
+
+def apply_profile(params: Params) -> Profile:
+    """The chosen profile with every run complete, and without disabled rows and claims."""
+    profile = overlay(Profile, params, params.profiles[params.profile])
+    runs = {}
+    for name, run in profile.runs.items():
+        study = profile.studies[run.study]
+        enabled = study.enabled and run.enabled
+        runs[name] = overlay(Run, study, run).model_copy(update={"enabled": enabled})
+    studies = {name: _enabled_parts(study) for name, study in profile.studies.items()}
+    return profile.model_copy(update={"runs": runs, "studies": studies})
+
+
+def _enabled_parts(study: Study) -> Study:
+    rows = {name: row for name, row in study.rows.items() if row.enabled}
+    claims = {name: claim for name, claim in study.claims.items() if claim.enabled}
+    return study.model_copy(update={"rows": rows, "claims": claims})
+
+
+def row_finetune(profile: Profile, row: Row) -> Finetune:
+    return overlay(Finetune, profile.runs[row.run].finetune, row.finetune)

@@ -1,0 +1,151 @@
+"""From params.yaml to one plan for each stage."""
+
+from pathlib import Path
+from typing import Any
+
+from pipeline.common.errors import UserError
+from pipeline.common.files import fresh_folder, write_json
+from pipeline.common.hashing import digest, file_sha256
+from pipeline.config import plans
+from pipeline.config.catalogue import Source, catalogue
+from pipeline.config.checks import check_names, check_profile
+from pipeline.config.code import ROOT, code_hash
+from pipeline.config.folders import own_files, package_files, plan_folder
+from pipeline.config.merge import apply_profile, row_finetune
+from pipeline.config.params import load_params
+from pipeline.config.registry import FAMILIES, OBJECTIVES
+from pipeline.config.settings import Frozen, Profile, Study
+
+STUDY_STAGES = ("download", "tokenizer", "tokenize", "tasks", "report")
+RUN_STAGES = ("pretrain", "evaluate")
+FIRST_SEED, FIRST_PILOT_SEED = 1, 1001
+
+
+def resolve(path: Path) -> tuple[str, Profile]:
+    """The chosen profile's name and its checked settings."""
+    params = load_params(path)
+    try:
+        check_names(params)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    profile = apply_profile(params)
+    try:
+        check_profile(profile)
+    except UserError as error:
+        raise UserError(f"{path}, under profile {params.profile}: {error}") from None
+    return params.profile, profile
+
+
+def write_plans(path: Path) -> Path:
+    name, profile = resolve(path)
+    files: dict[str, Frozen] = {"compute": profile.compute}
+    for study in profile.studies:
+        files |= _study_plans(name, profile, study)
+    for run in profile.runs:
+        files |= _run_plans(name, profile, run)
+    folder = fresh_folder(plan_folder(name))
+    for stem, plan in files.items():
+        write_json(folder / f"{stem}.json", plan.model_dump())
+    return folder
+
+
+def _seeds(profile: Profile) -> list[int]:
+    first = FIRST_PILOT_SEED if profile.pilot else FIRST_SEED
+    return list(range(first, first + profile.seeds))
+
+
+def _fine_tuned(study: Study) -> list[str]:
+    known = catalogue()
+    return study.tasks + [t for t in study.optional_tasks if own_files(known.sources[known.tasks[t].source])]
+
+
+def _fingerprint(sources: dict[str, Source]) -> str:
+    """Sizes and times suffice: `download` then hashes the contents, and only those rerun later stages."""
+    paths = [p for source in sources.values() for p in (package_files(source) | own_files(source)).values()]
+    return digest([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths])
+
+
+def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plans.Plan]:
+    study, known = profile.studies[name], catalogue()
+    if not study.enabled:
+        return {f"{name}.{s}": plans.Plan(enabled=False, profile=profile_name, study=name) for s in STUDY_STAGES}
+
+    def common(stage: str) -> dict[str, Any]:
+        return {"profile": profile_name, "study": name, "code": code_hash(f"stages.{stage}")}
+
+    fine_tuned = _fine_tuned(study)
+    tasks = {task: known.tasks[task] for task in fine_tuned + study.zero_shot.tasks}
+    task_sources = {task.source: known.sources[task.source] for task in tasks.values() if task.source}
+    sources = {study.corpus.source: known.sources[study.corpus.source]} | task_sources
+    optional = sorted(
+        {split.file for task in tasks.values() if task.dev for split in task.test}
+        - {split.file for task in tasks.values() for split in task.train + task.dev}
+    )
+    return {
+        f"{name}.download": plans.DownloadPlan(
+            **common("download"),
+            corpus=study.corpus,
+            sources=sources,
+            optional=optional,
+            fingerprint=_fingerprint(sources),
+        ),
+        f"{name}.tokenizer": plans.TokenizerPlan(**common("tokenizer"), tokenizer=study.tokenizer),
+        f"{name}.tokenize": plans.Plan(**common("tokenize")),
+        f"{name}.tasks": plans.TasksPlan(
+            **common("tasks"),
+            tasks=tasks,
+            sources=task_sources,
+            optional=optional,
+            probes=study.probes,
+            pilot=profile.pilot,
+        ),
+        f"{name}.report": plans.ReportPlan(
+            **common("report"),
+            paper=study.paper,
+            layout=known.papers[study.paper],
+            published=file_sha256(ROOT / "pipeline/reporting/published.csv"),
+            corpus=known.corpora[study.corpus.source],
+            rows={key: plans.ReportRow(run=row.run, label=row.label or key) for key, row in study.rows.items()},
+            runs=[key for key, run in profile.runs.items() if run.study == name and run.enabled],
+            tasks={task: tasks[task] for task in fine_tuned},
+            left_out=[task for task in study.optional_tasks if task not in fine_tuned],
+            claims=study.claims,
+            seeds=_seeds(profile),
+            pilot=profile.pilot,
+        ),
+    }
+
+
+def _run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plans.Plan]:
+    run = profile.runs[name]
+    study = profile.studies[run.study]
+    common: dict[str, Any] = {"profile": profile_name, "study": run.study, "run": name}
+    if not run.enabled:
+        return {f"{name}.{stage}": plans.Plan(enabled=False, **common) for stage in RUN_STAGES}
+
+    common |= {"model": run.model, "seeds": _seeds(profile), "threads": profile.threads}
+    family, fine_tuned, curve = FAMILIES[run.model.family], _fine_tuned(study), study.layer_transfer
+    rows = {
+        key: plans.RowPlan(
+            finetune=row_finetune(profile, row),
+            tasks=fine_tuned,
+            layer_tasks=curve.tasks if key == curve.row else [],
+        )
+        for key, row in study.rows.items()
+        if row.run == name
+    }
+    return {
+        f"{name}.pretrain": plans.PretrainPlan(
+            **common,
+            code=code_hash("stages.pretrain", family, OBJECTIVES[run.pretrain.objective]),
+            pretrain=run.pretrain,
+        ),
+        f"{name}.evaluate": plans.EvaluatePlan(
+            **common,
+            code=code_hash("stages.evaluate", family),
+            paper=study.paper,
+            rows=rows,
+            tasks={task: catalogue().tasks[task] for task in fine_tuned + study.zero_shot.tasks},
+            zero_shot=study.zero_shot,
+        ),
+    }

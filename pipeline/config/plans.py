@@ -1,0 +1,137 @@
+"""Plan files: for each stage, all that its result depends on and nothing else."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pipeline.common.errors import UserError
+from pipeline.config.catalogue import Paper, Source, Task
+from pipeline.config.folders import Folders
+from pipeline.config.settings import (
+    Claim,
+    Corpus,
+    Finetune,
+    Frozen,
+    Model,
+    Pretrain,
+    Probes,
+    Tokenizer,
+    ZeroShot,
+)
+
+
+class Plan(Frozen):
+    """By itself, the plan of a stage that the profile has switched off."""
+
+    enabled: bool = True
+    profile: str
+    study: str
+    run: str = ""
+    code: str = ""
+
+    @property
+    def folders(self) -> Folders:
+        return Folders(self.profile, self.study)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise UserError(f"{path} is missing. `dvc repro plan` writes it.")
+        return cls.model_validate_json(path.read_bytes())
+
+
+class DownloadPlan(Plan):
+    corpus: Corpus
+    sources: dict[str, Source]
+    optional: list[str]  # files that a task can do without
+    fingerprint: str  # of the files that are read in place
+
+
+class TokenizerPlan(Plan):
+    tokenizer: Tokenizer
+
+
+class TasksPlan(Plan):
+    tasks: dict[str, Task]
+    sources: dict[str, Source]
+    optional: list[str]
+    probes: Probes
+    pilot: bool
+
+
+class PretrainPlan(Plan):
+    model: Model
+    pretrain: Pretrain
+    seeds: list[int]
+    threads: int
+
+
+class RowPlan(Frozen):
+    finetune: Finetune
+    tasks: list[str]
+    layer_tasks: list[str] = []  # also fine-tuned with each number of layers transferred
+
+
+class Part(Frozen):
+    """One piece of a seed's results."""
+
+    kind: Literal["pretraining", "rows", "layers", "zero-shot"]
+    row: str = ""
+    task: str = ""
+    transfer: Literal["none"] | int | None = None  # the point on the curve of layers
+
+    def path(self, seed: int) -> Path:
+        """Below the run's results."""
+        return Path(f"seed-{seed}", self.kind, self.row, self.task, "" if self.transfer is None else str(self.transfer))
+
+
+PRETRAINING = Part(kind="pretraining")
+
+
+class EvaluatePlan(Plan):
+    paper: str
+    rows: dict[str, RowPlan]
+    tasks: dict[str, Task]
+    zero_shot: ZeroShot
+    model: Model
+    seeds: list[int]
+    threads: int
+
+    def parts(self) -> list[Part]:
+        """What is evaluated for each seed."""
+        points: list[Literal["none"] | int] = ["none", *range(self.model.layers + 1)]
+        parts = []
+        for name, row in self.rows.items():
+            parts += [Part(kind="rows", row=name, task=task) for task in row.tasks]
+            parts += [Part(kind="layers", row=name, task=t, transfer=n) for t in row.layer_tasks for n in points]
+        return parts + [Part(kind="zero-shot", task=task) for task in self.zero_shot.tasks]
+
+    def finetune(self, part: Part) -> Finetune:
+        """A part's settings, spelt so that equal work looks equal."""
+        settings = self.rows[part.row].finetune
+        transfer = settings.transfer if part.transfer is None else part.transfer
+        return settings.model_copy(update={"transfer": "all" if transfer == self.model.layers else transfer})
+
+    def rows_with(self, part: Part) -> list[str]:
+        """The rows that a part speaks of. Pretraining says nothing of a row that uses none of it."""
+        if part.row:
+            return [part.row]
+        return [name for name, row in self.rows.items() if row.finetune.transfer != "none"]
+
+
+class ReportRow(Frozen):
+    run: str
+    label: str
+
+
+class ReportPlan(Plan):
+    paper: str
+    layout: Paper
+    published: str  # a digest of the papers' figures
+    corpus: str
+    rows: dict[str, ReportRow]
+    runs: list[str]
+    tasks: dict[str, Task]
+    left_out: list[str]  # optional tasks with no files
+    claims: dict[str, Claim]
+    seeds: list[int]
+    pilot: bool

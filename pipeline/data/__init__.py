@@ -1,0 +1,1 @@
+"""Sources, corpora, tasks, probes, tokenizers and token stores."""

@@ -1,0 +1,42 @@
+"""The one form that every task is read into."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pipeline.common.hashing import derive_seed, digest
+
+
+@dataclass(frozen=True)
+class Example:
+    first: str  # the text, premise or passage; in a Winograd schema, what precedes the pronoun
+    label: float  # the index of the class or choice, or a score
+    second: str = ""  # the other sentence, hypothesis or question; what follows the pronoun
+    choices: tuple[str, ...] = ()
+    group: str = ""  # examples that are not independent share one
+    subset: str = ""
+
+
+def write_examples(examples: list[Example], path: Path) -> None:
+    columns = {field.name: [getattr(example, field.name) for example in examples] for field in fields(Example)}
+    pd.DataFrame(columns).astype({"label": float}).to_parquet(path, index=False)
+
+
+def read_examples(path: Path) -> list[Example]:
+    records = pd.read_parquet(path).to_dict("records")
+    return [Example(**record | {"choices": tuple(record["choices"])}) for record in records]
+
+
+def sample(examples: list[Example], limit: int | None, seed: int) -> list[Example]:
+    """At most `limit` examples, in their own order."""
+    chosen = np.random.default_rng(derive_seed(seed, "sample")).permutation(len(examples))[:limit]
+    return [examples[index] for index in np.sort(chosen)]
+
+
+def hold_out(examples: list[Example], purpose: str) -> tuple[list[Example], list[Example]]:
+    """Four fifths of the groups and the other fifth, the same on every machine."""
+    groups = sorted({example.group for example in examples}, key=lambda group: digest(purpose, group))
+    held = set(groups[: max(2, len(groups) // 5)])
+    return [e for e in examples if e.group not in held], [e for e in examples if e.group in held]

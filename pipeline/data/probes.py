@@ -1,0 +1,123 @@
+"""Probes: this project's own tasks, built from held-out documents so that tiny models can be told apart.
+
+Right and wrong answers are made of the same kind of text, so neither length nor words alone give one away.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from random import Random
+
+from pipeline.common.errors import UserError
+from pipeline.common.hashing import derive_seed
+from pipeline.config.settings import Probes
+from pipeline.data.corpus import Document, documents
+from pipeline.data.examples import Example
+from pipeline.data.text import sentences
+
+SECTION_WORDS = 8000  # a long chapter: the unit that counts as independent
+SWAPS = 3
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Neighbouring words of one sentence."""
+
+    words: tuple[str, ...]
+    section: str
+    before: tuple[str, ...] = ()  # where it opens the sentence: the passage that ends the previous one
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
+
+def held_out_passages(corpus: Path, words: int) -> dict[str, list[Passage]]:
+    """For `train`, the passages of the validation documents; for `test`, those of the test documents.
+
+    Authors repeat themselves, so a sentence is left out if any `words` words of it in a row are also in the
+    pretraining text or in an earlier held-out sentence.
+    """
+    held_out = {"train": list(documents(corpus, "valid")), "test": list(documents(corpus, "test"))}
+    wanted = {run for part in held_out.values() for doc in part for run in runs_of(doc.text.split(), words)}
+    seen = {run for doc in documents(corpus, "train") for run in runs_of(doc.text.split(), words) if run in wanted}
+    return {split: [p for doc in part for p in _passages(doc, words, seen)] for split, part in held_out.items()}
+
+
+def runs_of(words: list[str], n: int) -> Iterable[tuple[str, ...]]:
+    folded = [word.casefold() for word in words]
+    return zip(*(folded[start:] for start in range(n)), strict=False)
+
+
+def _passages(document: Document, n: int, seen: set[tuple[str, ...]]) -> Iterable[Passage]:
+    total, read = len(document.text.split()), 0
+    sections = max(1, total // SECTION_WORDS)
+    before: tuple[str, ...] = ()
+    for sentence in sentences(document.text):
+        section = f"{document.name}:{read * sections // total}"
+        read += len(sentence)
+        runs = set(runs_of(sentence, n))
+        usable = runs and seen.isdisjoint(runs)
+        seen |= runs
+        if usable:
+            for start in range(0, len(sentence) - n + 1, n):
+                yield Passage(tuple(sentence[start : start + n]), section, () if start else before)
+        before = tuple(sentence[-n:]) if usable else ()
+
+
+def word_order(passages: list[Passage], rng: Random) -> Iterable[Example]:
+    """Were three pairs of neighbouring words swapped? The first and last words stay, with their marks."""
+    inner = (p for p in passages if all(a.casefold() != b.casefold() for a, b in pairwise(p.words)))
+    for index, passage in enumerate(inner):
+        words, intact = list(passage.words), index % 2
+        if not intact:
+            places = sorted(rng.sample(range(1, len(words) - 1 - SWAPS), SWAPS))
+            for i in (place + earlier for earlier, place in enumerate(places)):  # spread, so none overlap
+                words[i], words[i + 1] = words[i + 1], words[i]
+        yield Example(" ".join(words), intact, group=passage.section)
+
+
+def adjacent(passages: list[Passage], rng: Random) -> Iterable[Example]:
+    """Does this opening of a sentence follow that ending, or come from another section?"""
+    openings = [passage for passage in passages if passage.before]
+    for index, (passage, stranger) in enumerate(_with_strangers(openings)):
+        follows = index % 2
+        second = passage if follows else stranger
+        yield Example(" ".join(passage.before), follows, second.text, group=passage.section)
+
+
+def continuation(passages: list[Passage], rng: Random) -> Iterable[Example]:
+    """Which of two endings is the last third of this passage?"""
+    for index, (passage, stranger) in enumerate(_with_strangers(passages)):
+        cut, right = 2 * len(passage.words) // 3, index % 2
+        true, false = " ".join(passage.words[cut:]), " ".join(stranger.words[cut:])
+        if true.casefold() != false.casefold():
+            choices = (false, true) if right else (true, false)
+            yield Example(" ".join(passage.words[:cut]), right, choices=choices, group=passage.section)
+
+
+def _with_strangers(passages: list[Passage]) -> Iterable[tuple[Passage, Passage]]:
+    """Pair the shuffled passages from both ends, so a wrong answer is seldom another example's right one."""
+    return ((a, b) for a, b in zip(passages, reversed(passages), strict=True) if a.section != b.section)
+
+
+PROBES: dict[str, Callable[[list[Passage], Random], Iterable[Example]]] = {
+    "word_order": word_order,
+    "adjacent": adjacent,
+    "continuation": continuation,
+}
+
+
+def build_probe(probe: str, passages: dict[str, list[Passage]], sizes: Probes) -> dict[str, list[Example]]:
+    splits = {}
+    for split, size in (("train", sizes.train), ("test", sizes.test)):
+        rng = Random(derive_seed(probe, split))
+        examples = list(PROBES[probe](rng.sample(passages[split], len(passages[split])), rng))
+        if len(examples) < size:
+            raise UserError(
+                f"probes.{split} is {size}, but the held-out documents give only {len(examples)} examples of "
+                f"the probe {probe}. Lower probes.{split} or probes.words, or raise corpus.held_out."
+            )
+        splits[split] = examples[:size]
+    return splits

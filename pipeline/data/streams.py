@@ -1,0 +1,33 @@
+"""The order in which text is read. It follows from the seed and the step, so a run can resume anywhere."""
+
+import numpy as np
+
+from pipeline.common.errors import UserError
+from pipeline.common.hashing import derive_seed
+from pipeline.data.tokens import TokenStore
+
+
+class Windows:
+    """Windows of `length` + 1 tokens. Each epoch cuts the stream at a new offset and shuffles the pieces."""
+
+    def __init__(self, store: TokenStore, length: int, seed: int) -> None:
+        self.tokens, self.length, self.seed = store.tokens, length, seed
+        self.per_epoch = len(store.tokens) // length - 1
+        if self.per_epoch < 1:
+            raise UserError(
+                f"The corpus's {store.split} split has {len(store.tokens)} tokens, fewer than two windows of "
+                f"pretrain.length ({length}). Lower pretrain.length or add text."
+            )
+        self._epoch, self._starts = -1, np.empty(0, np.int64)
+
+    def take(self, first: int, count: int) -> np.ndarray:
+        starts = np.array([self._start(index) for index in range(first, first + count)])
+        return self.tokens[starts[:, None] + np.arange(self.length + 1)].astype(np.int64)  # [count, length + 1]
+
+    def _start(self, index: int) -> int:
+        epoch, place = divmod(index, self.per_epoch)
+        if epoch != self._epoch:
+            rng = np.random.default_rng(derive_seed(self.seed, "windows", epoch))
+            self._epoch = epoch
+            self._starts = rng.integers(self.length) + self.length * rng.permutation(self.per_epoch)
+        return int(self._starts[place])

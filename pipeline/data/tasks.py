@@ -1,0 +1,94 @@
+"""Read or build each task once, as train.parquet, test.parquet and about.json."""
+
+from pathlib import Path
+from typing import Any
+
+from pipeline.common.errors import UserError
+from pipeline.common.files import fresh_folder, write_json
+from pipeline.config.catalogue import Task
+from pipeline.config.plans import TasksPlan
+from pipeline.data.corpus import documents
+from pipeline.data.examples import Example, hold_out, write_examples
+from pipeline.data.probes import build_probe, held_out_passages, runs_of
+from pipeline.data.readers import READERS
+from pipeline.data.sources import File, fetch
+
+Splits = dict[str, list[Example]]
+OVERLAP_WORDS = 12
+
+
+def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
+    any_probe = any(task.probe for task in plan.tasks.values())
+    passages = held_out_passages(corpus, plan.probes.words) if any_probe else {}
+    abouts, tests = {}, {}
+    for name, task in plan.tasks.items():
+        if task.probe:
+            splits = build_probe(task.probe, passages, plan.probes)
+            about: dict[str, Any] = {"split": "held-out documents", "differs": [], "unverified": []}
+        else:
+            splits, about = read_task(task, fetch(plan.sources[task.source], plan.optional))
+        if plan.pilot:
+            splits = dict(zip(("train", "test"), hold_out(splits["train"], "pilot"), strict=True))
+            about["split"] = "a fifth of the training data"
+        _check_size(name, task, splits)
+        fresh_folder(folder / name)
+        for split, examples in splits.items():
+            write_examples(examples, folder / name / f"{split}.parquet")
+        abouts[name] = about | {split: len(examples) for split, examples in splits.items()}
+        tests[name] = splits["test"]
+    for name, count in count_overlap(tests, corpus).items():
+        write_json(folder / name / "about.json", abouts[name] | {"in_pretraining_text": count})
+
+
+def read_task(task: Task, files: dict[str, File]) -> tuple[Splits, dict[str, Any]]:
+    """The splits to train on and to report, and how the files compare with the published ones."""
+    read: Splits = {}
+    rows: dict[str, int] = {}
+    differs, unverified = set(), set()
+    for name, parts in (("train", task.train), ("dev", task.dev), ("test", task.test)):
+        for part in (part for part in parts if part.file in files):
+            file = files[part.file]
+            examples = list(READERS[task.reader](file.path, task, part))
+            if file.status == "published" and len(examples) != part.rows:
+                raise UserError(
+                    f"{file.path} is the published file, but {len(examples)} rows were read in place of "
+                    f"{part.rows}. The task's entry in the catalogue, or its reader, is wrong."
+                )
+            if file.status == "differs" or len(examples) != part.rows:
+                differs.add(part.file)
+            elif file.status == "unverified":
+                unverified.add(part.file)
+            if not examples and not (name == "test" and task.dev):
+                raise UserError(f"{file.path} holds no {name} examples. Replace it with a whole copy.")
+            rows[f"{name} {part.subset}".strip()] = len(examples)
+            read.setdefault(name, []).extend(examples)
+    if read.get("test"):
+        train, test, split = read["train"], read["test"], "test set"
+    elif task.dev:
+        train, test, split = read["train"], read["dev"], "development set"
+    else:
+        (train, test), split = hold_out(read["train"], "test"), "a fifth of the published training set"
+    about = {"split": split, "rows": rows, "differs": sorted(differs), "unverified": sorted(unverified)}
+    return {"train": train, "test": test}, about
+
+
+def _check_size(name: str, task: Task, splits: Splits) -> None:
+    for label, column in task.columns.items():
+        groups = {e.group for e in splits["test"] if column.subset in ("", e.subset)}
+        if len(groups) < 2 or not splits["train"]:
+            raise UserError(
+                f"The task {name} has {len(splits['train'])} training examples, and {len(groups)} independent "
+                f"ones to score for {label}. It needs at least one and two: give it more data."
+            )
+
+
+def count_overlap(tests: Splits, corpus: Path) -> dict[str, int]:
+    """How many of each task's reported examples open with twelve words that the pretraining text has too."""
+    openings = {
+        name: [tuple(e.first.casefold().split()[:OVERLAP_WORDS]) for e in examples] for name, examples in tests.items()
+    }
+    wanted = {opening for each in openings.values() for opening in each}
+    found: set[tuple[str, ...]] = set()
+    for document in documents(corpus, "train"):
+        found |= wanted.intersection(runs_of(document.text.split(), OVERLAP_WORDS))
+    return {name: sum(opening in found for opening in each) for name, each in openings.items()}

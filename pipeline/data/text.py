@@ -1,0 +1,38 @@
+"""Decoding text, and cutting it into sentences."""
+
+import codecs
+import re
+from pathlib import Path
+
+from pipeline.common.errors import UserError
+from pipeline.data.sources import open_bytes
+
+SENTENCE_END = re.compile(r"[.!?][\"'\u201d\u2019)\]]*$")
+ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Messrs|Dr|St|No|Gen|Col|Capt|(\w\.)*[A-HJ-Z])\.$")
+
+
+def decode(data: bytes, name: object) -> str:
+    """UTF-8, or UTF-16 with its byte-order mark; every line then ends in a bare newline."""
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    try:
+        return re.sub(r"\r\n?", "\n", data.decode(encoding))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_text(path: Path) -> str:
+    with open_bytes(path) as file:
+        return decode(file.read(), path)
+
+
+def sentences(text: str) -> list[list[str]]:
+    """Each sentence as its words. Line breaks count as spaces, since many books are hard-wrapped."""
+    words = text.split()
+    found, start = [], 0
+    for end, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=False), 1):
+        closes = SENTENCE_END.search(word) and not following[:1].islower() and not ABBREVIATION.match(word)
+        if closes or end == len(words):
+            found.append(words[start:end])
+            start = end
+    return found

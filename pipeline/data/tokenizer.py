@@ -1,0 +1,80 @@
+"""SentencePiece BPE, set up to lose nothing unless a study asks for normalisation."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import sentencepiece
+
+from pipeline.common.errors import UserError
+from pipeline.common.files import read_json, write_json
+from pipeline.config import settings
+
+SPACE_MARK = "\u2581"
+RULES = {"none": "identity", "nfkc": "nmt_nfkc", "nfkc-lowercase": "nmt_nfkc_cf"}
+# SentencePiece silently skips lines of over 4,192 bytes; a character takes at most four.
+SHORT_LINE = re.compile(r"[^\n]{1,1000}(?= |$)|[^\n]{1,1000}", re.MULTILINE)
+
+
+class Tokenizer:
+    def __init__(self, folder: Path) -> None:
+        self.pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / "pieces.model").read_bytes())
+        self.lossless: bool = read_json(folder / "tokenizer.json")["normalise"] == "none"
+        self.size: int = self.pieces.vocab_size()
+        self.end_of_text: int = self.pieces.eos_id()
+        self._mark = [self.pieces.piece_to_id(f"<0x{byte:02X}>") for byte in SPACE_MARK.encode()]
+
+    def encode(self, text: str) -> list[int]:
+        if not self.lossless:
+            return self.pieces.encode(text)
+        # SentencePiece's own sign for a space would come back as a space, so it goes in as its bytes.
+        first, *others = text.split(SPACE_MARK)
+        ids = self.pieces.encode(first)
+        for part in others:
+            ids += self._mark + self.pieces.encode(part)
+        return ids
+
+    def encode_words(self, text: str) -> list[int]:
+        """A phrase as it would be cut in running text: after one space."""
+        return self.encode(f" {text.strip()}") if text.strip() else []
+
+    def decode(self, ids: list[int]) -> str:
+        return self.pieces.decode(ids)
+
+
+def train_tokenizer(texts: Iterable[str], config: settings.Tokenizer, folder: Path, share: float = 1) -> None:
+    """Learn the pieces from an evenly spread `share` of the lines."""
+    normalised, model = config.normalise != "none", io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=_lines(texts, share),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=config.vocabulary,
+            hard_vocab_limit=False,  # a small text may not have that many pieces; `size` is the true count
+            byte_fallback=True,
+            normalization_rule_name=RULES[config.normalise],
+            remove_extra_whitespaces=normalised,
+            add_dummy_prefix=normalised,
+            allow_whitespace_only_pieces=not normalised,
+            unk_id=0,
+            eos_id=1,
+            bos_id=-1,
+            num_threads=1,  # it is written into the model, where DVC would see a change
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
+            raise UserError(
+                f"tokenizer.vocabulary is {config.vocabulary}, too few for the bytes and this corpus's "
+                f"characters. The nearest valid value is {needed[1]}."
+            ) from None
+        raise
+    (folder / "pieces.model").write_bytes(model.getvalue())
+    write_json(folder / "tokenizer.json", config.model_dump())
+
+
+def _lines(texts: Iterable[str], share: float) -> Iterator[str]:
+    lines = (match[0] for text in texts for match in SHORT_LINE.finditer(text))
+    return (line for n, line in enumerate(lines) if n * share % 1 < share)

@@ -1,0 +1,60 @@
+"""A language model with a task head, and the fine-tuning loss (GPT-1, equations 3 to 5)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pipeline.common.hashing import derive_seed
+from pipeline.config.catalogue import Task
+from pipeline.evaluation.inputs import NEW_TOKENS, Encoded, pad
+from pipeline.models.base import LanguageModel, build_model
+
+
+def transferred(pretrained: LanguageModel, transfer: str | int, seed: int) -> LanguageModel:
+    """A fresh network of the same depth, with new special tokens, into which some weights are copied."""
+    model = build_model(pretrained.config, pretrained.embedding.num_embeddings + NEW_TOKENS, seed)
+    if transfer == "none":
+        return model
+    layers = len(model.layers) if transfer == "all" else int(transfer)
+    weights = model.state_dict()
+    for name, tensor in pretrained.state_dict().items():
+        if not name.startswith("layers.") or int(name.split(".")[1]) < layers:
+            weights[name][: len(tensor)] = tensor
+    return model
+
+
+class Classifier(nn.Module):
+    def __init__(self, model: LanguageModel, task: Task, dropout: float, seed: int) -> None:
+        super().__init__()
+        self.model, self.task, self.dropout = model, task, dropout
+        self.head = nn.Linear(model.state_width, 1 if task.kind == "choice" else max(1, len(task.labels)))
+        nn.init.normal_(self.head.weight, 0, 0.02, torch.Generator().manual_seed(derive_seed(seed, "head")))
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, batch: list[Encoded], with_lm: bool = False) -> tuple[Tensor, Tensor]:
+        """Each example's outputs [B, classes or choices], and its language-model loss [B] if asked for."""
+        tokens, lengths = pad([s for example in batch for s in example.sequences], self.head.weight.device)
+        states = self.model(tokens)  # [B * S, T, D] for S sequences an example
+        features = states[torch.arange(len(states)), lengths - 1].unflatten(0, (len(batch), -1))  # at <e>
+        if self.task.kind == "similarity":
+            features = features.sum(1, keepdim=True)  # of the two orders
+        mask = F.dropout(torch.ones_like(features[:, :1]), self.dropout, self.training)  # one for all choices
+        outputs = self.head(features * mask).flatten(1)
+        if not with_lm:
+            return outputs, outputs.new_zeros(len(batch))
+        return outputs, self._lm_loss(states, tokens, lengths).view(len(batch), -1).mean(1)
+
+    def _lm_loss(self, states: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
+        """Each sequence's mean over its real tokens after <s>. Wrong choices count too, as the authors' do."""
+        real = torch.arange(1, tokens.size(1), device=tokens.device) < lengths[:, None]
+        losses = F.cross_entropy(self.model.logits(states[:, :-1][real]), tokens[:, 1:][real], reduction="none")
+        return losses.new_zeros(real.shape).masked_scatter(real, losses).sum(1) / (lengths - 1)
+
+    def loss(self, batch: list[Encoded], labels: Tensor, lm_weight: float) -> Tensor:
+        """L_task + lm_weight * L_LM, summed over the examples."""
+        outputs, lm = self(batch, with_lm=lm_weight > 0)
+        if self.task.regression:
+            task = F.mse_loss(outputs[:, 0], labels, reduction="sum")
+        else:
+            task = F.cross_entropy(outputs, labels.long(), reduction="sum")
+        return task + lm_weight * lm.sum()

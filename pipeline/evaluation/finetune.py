@@ -1,0 +1,106 @@
+"""Fine-tune one model on one task, and predict the reported split."""
+
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pipeline.common.files import write_json
+from pipeline.common.hashing import derive_seed
+from pipeline.config.catalogue import Task
+from pipeline.config.settings import Finetune, Model
+from pipeline.data.examples import read_examples, sample
+from pipeline.data.tokenizer import Tokenizer
+from pipeline.evaluation.classifier import Classifier, transferred
+from pipeline.evaluation.inputs import Encoded, transform
+from pipeline.evaluation.predictions import prediction_table
+from pipeline.models.weights import load_model
+from pipeline.training.devices import prepare_device
+from pipeline.training.jobs import Context, Update
+from pipeline.training.meter import Meter, require_finite
+from pipeline.training.optimiser import build_optimiser, linear
+
+
+def finetune(
+    folder: Path,
+    context: Context,
+    *,
+    model: Model,
+    config: Finetune,
+    task: Task,
+    seed: int,
+    threads: int,
+    pretrained: Path,
+    data: Path,
+) -> None:
+    device = prepare_device(context, threads)
+    tokenizer = Tokenizer(pretrained / "tokenizer")
+    train = sample(read_examples(data / "train.parquet"), config.examples, seed)
+    test = read_examples(data / "test.parquet")
+    inputs, test_inputs = ([transform(e, task.kind, tokenizer, config.length) for e in s] for s in (train, test))
+    network = transferred(load_model(model, pretrained / "model.safetensors"), config.transfer, seed)
+    classifier = Classifier(network, task, config.head_dropout, seed).to(device)
+
+    labels = torch.tensor([example.label for example in train], dtype=torch.float32)
+    # Scores are standardised, so that the task's loss has about the weight of a cross-entropy.
+    mean, spread = (float(labels.mean()), float(labels.std(correction=0)) or 1) if task.regression else (0, 1)
+    history = fit(classifier, inputs, ((labels - mean) / spread).to(device), config, seed, context.send)
+    outputs = predict(classifier, test_inputs, config.batch // config.accumulate)
+    require_finite(float(outputs.sum()), int(history[-1]["step"]), "finetune")
+
+    predictions = outputs[:, 0] * spread + mean if task.regression else outputs.argmax(1)
+    table = prediction_table(test, predictions.tolist()).assign(truncated=[e.truncated for e in test_inputs])
+    table.to_parquet(folder / "predictions.parquet", index=False)
+    write_json(folder / "finetuning.json", {"examples": len(train), "history": history})
+
+
+def fit(
+    classifier: Classifier,
+    inputs: list[Encoded],
+    labels: Tensor,
+    config: Finetune,
+    seed: int,
+    send: Callable[[Update], None],
+) -> list[dict[str, float]]:
+    steps = config.epochs * math.ceil(len(inputs) / config.batch)
+    optimiser, schedule = build_optimiser(classifier, config, steps, linear)
+    meter, history = Meter(steps, "finetune", points=20), []
+    torch.manual_seed(derive_seed(seed, "dropout"))
+    classifier.train()
+    for step, rows in enumerate(batches(len(inputs), config, seed), 1):
+        batch = [inputs[row] for row in rows]
+        optimiser.zero_grad()
+        loss = backward(classifier, batch, labels[rows], config)
+        torch.nn.utils.clip_grad_norm_(classifier.parameters(), config.clip, foreach=True)
+        optimiser.step()
+        schedule.step()
+        if update := meter.add(step, loss, sum(len(s) for example in batch for s in example.sequences)):
+            history.append({"step": step} | update.metrics)
+            send(update)
+    return history
+
+
+def batches(count: int, config: Finetune, seed: int) -> Iterator[list[int]]:
+    for epoch in range(config.epochs):
+        order = np.random.default_rng(derive_seed(seed, "order", epoch)).permutation(count).tolist()
+        yield from (order[start : start + config.batch] for start in range(0, count, config.batch))
+
+
+def backward(classifier: Classifier, batch: list[Encoded], labels: Tensor, config: Finetune) -> float:
+    """Add up the gradient of the batch's mean loss, a piece at a time. Every example weighs the same."""
+    size, total = config.batch // config.accumulate, 0.0
+    for start in range(0, len(batch), size):
+        piece = slice(start, start + size)
+        loss = classifier.loss(batch[piece], labels[piece], config.lm_weight) / len(batch)
+        loss.backward()
+        total += loss.item()
+    return total
+
+
+@torch.no_grad()
+def predict(classifier: Classifier, inputs: list[Encoded], batch: int) -> Tensor:
+    classifier.eval()
+    return torch.cat([classifier(inputs[n : n + batch])[0] for n in range(0, len(inputs), batch)]).cpu()

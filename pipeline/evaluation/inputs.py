@@ -1,0 +1,55 @@
+"""GPT-1's input transformations (its Figure 1): an example becomes one or more token sequences."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from pipeline.config.catalogue import Kind
+from pipeline.data.examples import Example
+from pipeline.data.tokenizer import Tokenizer
+
+NEW_TOKENS = 3  # start, delimiter and end; their ids follow the vocabulary
+
+
+@dataclass(frozen=True)
+class Encoded:
+    sequences: list[list[int]]
+    truncated: bool
+
+
+def transform(example: Example, kind: Kind, tokenizer: Tokenizer, length: int) -> Encoded:
+    """Parts are cut before they are joined, so the answer and the end token always survive."""
+    start, delimiter, end = range(tokenizer.size, tokenizer.size + NEW_TOKENS)
+    a, b = tokenizer.encode_words(example.first), tokenizer.encode_words(example.second)
+    answers = [tokenizer.encode_words(choice) for choice in example.choices]
+    sizes = [len(a), len(b), max(map(len, answers), default=0)]
+    kept = share_out(sizes, length - (2 if kind == "classification" else 3))
+    a, b = a[: kept[0]], b[: kept[1]]
+    match kind:
+        case "classification":
+            sequences = [[start, *a, end]]
+        case "entailment":
+            sequences = [[start, *a, delimiter, *b, end]]
+        case "similarity":
+            sequences = [[start, *a, delimiter, *b, end], [start, *b, delimiter, *a, end]]
+        case "choice":
+            sequences = [[start, *a, *b, delimiter, *answer[: kept[2]], end] for answer in answers]
+    return Encoded(sequences, kept != sizes)
+
+
+def share_out(sizes: list[int], room: int) -> list[int]:
+    """How many tokens each part keeps: the longest parts are cut first, to one common length."""
+    for done, size in enumerate(sorted(sizes)):
+        limit = room // (len(sizes) - done)
+        if size > limit:
+            return [min(each, limit) for each in sizes]
+        room -= size
+    return sizes
+
+
+def pad(sequences: list[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Tokens [N, T], padded on the right, and their lengths [N]."""
+    tokens = pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
+    return tokens.to(device), torch.tensor([len(sequence) for sequence in sequences], device=device)

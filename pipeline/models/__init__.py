@@ -1,0 +1,1 @@
+"""One attention, one block, and a short module for each family."""

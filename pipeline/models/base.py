@@ -1,0 +1,45 @@
+"""What every family offers. Axes: B batch, T time, D width, H heads, V vocabulary."""
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.common.hashing import derive_seed
+from pipeline.config import registry
+from pipeline.config.settings import Model
+
+
+class LanguageModel(nn.Module):
+    """`forward` maps tokens [B, T] to states [B, T, state_width]. Padding goes on the right.
+
+    Whatever belongs to layer n is kept under `layers[n]`; the rest counts as embeddings when layers are
+    transferred.
+    """
+
+    state_width: int
+    layers: nn.ModuleList
+
+    def __init__(self, config: Model, vocabulary: int) -> None:
+        super().__init__()
+        self.config = config
+        self.embedding = nn.Embedding(vocabulary, config.width)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return states @ self.embedding.weight.T  # tied to the input
+
+    def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
+        if parameter.dim() > 1:
+            parameter.normal_(0, self.config.init_std, generator=generator)
+        else:
+            parameter.fill_(0 if "bias" in name else 1)  # or a norm's gain
+
+
+def build_model(config: Model, vocabulary: int, seed: int) -> LanguageModel:
+    """Each tensor is drawn from the seed and its own name, so rows start alike wherever their shapes agree."""
+    model: LanguageModel = registry.family(config.family)(config, vocabulary)
+    for name, parameter in model.named_parameters():
+        model.draw(name, parameter.data, torch.Generator().manual_seed(derive_seed(seed, "weights", name)))
+    return model
+
+
+def count_parameters(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())

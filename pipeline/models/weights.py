@@ -1,0 +1,21 @@
+"""Weights on disk, as safetensors: loading them runs no code."""
+
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+
+from pipeline.common.files import replacing
+from pipeline.config.settings import Model
+from pipeline.models.base import LanguageModel, build_model
+
+
+def save_weights(model: LanguageModel, path: Path) -> None:
+    with replacing(path) as temporary:
+        save_file({name: tensor.cpu().clone() for name, tensor in model.state_dict().items()}, temporary)
+
+
+def load_model(config: Model, path: Path) -> LanguageModel:
+    weights = load_file(path)
+    model = build_model(config, len(weights["embedding.weight"]), seed=0)
+    model.load_state_dict(weights)
+    return model.eval()

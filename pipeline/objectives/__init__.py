@@ -1,0 +1,1 @@
+"""Each objective turns a token store into batches and a loss."""

@@ -1,0 +1,24 @@
+"""What the training loop needs of an objective."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+from pipeline.config import registry
+from pipeline.config.settings import Pretrain
+from pipeline.data.tokens import TokenStore
+from pipeline.models.base import LanguageModel
+
+Batch = dict[str, Tensor]  # rows come first; `targets` is -100 wherever nothing is predicted
+
+
+class Objective(Protocol):
+    def batch(self, step: int) -> Batch:
+        """A function of the seed and the step alone."""
+
+    def loss(self, model: LanguageModel, batch: Batch) -> Tensor:
+        """Summed over the targets: only the caller knows how many the whole step has."""
+
+
+def build_objective(store: TokenStore, config: Pretrain, seed: int) -> Objective:
+    return registry.objective(config.objective)(store, config, seed)

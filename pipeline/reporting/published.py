@@ -1,0 +1,22 @@
+"""The papers' own figures."""
+
+import math
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+
+@cache
+def _figures() -> dict[tuple[str, str, str, str], float]:
+    table = pd.read_csv(Path(__file__).with_suffix(".csv"))
+    return table.set_index(["paper", "table", "row", "column"]).value.to_dict()
+
+
+def published(paper: str, table: str, row: str, column: str) -> float:
+    """NaN where the paper has no such cell."""
+    return _figures().get((paper, table, row, column), math.nan)
+
+
+def published_rows(paper: str, table: str) -> list[str]:
+    return list(dict.fromkeys(key[2] for key in _figures() if key[:2] == (paper, table)))

@@ -1,0 +1,152 @@
+"""A study's results, read from the stage outputs and scored."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.common.errors import UserError
+from pipeline.common.files import read_json
+from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part, ReportPlan
+from pipeline.reporting.metrics import UNITS, chance, metric_function, subset
+from pipeline.reporting.statistics import Scores, combine, interval, measure
+
+LEARNT = 0.98  # a run has learnt if its held-out loss is below this share of the unigram model's
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One column of one row, over its seeds."""
+
+    scores: Scores
+    seeds: list[int]
+    chance: float
+    examples: int
+    truncated: float  # the share of the examples
+    unit: str
+    protocol: str
+    flags: frozenset[str]
+    jobs: list[str]  # their keys in the store and in provenance.json
+
+    @property
+    def at_chance(self) -> bool:
+        return not np.nan_to_num(interval(self.scores)[0], nan=self.scores.mean) > self.chance + 1e-9
+
+
+class Results:
+    def __init__(self, plan: ReportPlan) -> None:
+        self.plan, self.folder = plan, plan.folders / "results"
+        for run in plan.runs:
+            if not (self.folder / run / "plan.json").exists():
+                raise UserError(f"{self.folder / run} holds no results. `dvc repro evaluate@{run}` makes them.")
+        self.runs = {run: EvaluatePlan.read(self.folder / run / "plan.json") for run in plan.runs}
+        self.tasks = {t: a for run in plan.runs for t, a in read_json(self.folder / run / "tasks.json").items()}
+        self.sources = read_json(plan.folders / "sources.json")
+        self.corpus = next(iter(self.sources.values()))
+        self._measured: dict[tuple[Any, ...], Measurement] = {}
+
+    def folders(self, run: str, part: Part) -> dict[int, Path]:
+        """By seed, for the planned seeds that are there."""
+        folders = {seed: self.folder / run / part.path(seed) for seed in self.plan.seeds}
+        found = {seed: folder for seed, folder in folders.items() if (folder / "job.json").exists()}
+        if not found:
+            raise UserError(f"{folders[self.plan.seeds[0]]} is missing. `dvc repro evaluate@{run}` makes it.")
+        return found
+
+    def pretraining(self, run: str) -> list[dict[str, Any]]:
+        folders = self.folders(run, PRETRAINING).values()
+        return [read_json(folder / "pretraining.json") | read_json(folder / "job.json") for folder in folders]
+
+    def learnt(self, run: str) -> bool:
+        return all(seed["held_out_loss"] < LEARNT * seed["unigram_loss"] for seed in self.pretraining(run))
+
+    def row(self, row: str, column: str, seeds: tuple[int, ...] | None = None) -> Measurement:
+        return self.column(self.plan.rows[row].run, Part(kind="rows", row=row), column, seeds=seeds)
+
+    def column(
+        self, run: str, part: Part, column: str, step: int | None = None, seeds: tuple[int, ...] | None = None
+    ) -> Measurement:
+        """Any column of a part, whose task follows from the column. `step` picks a zero-shot snapshot."""
+        if parts := self.plan.layout.averages.get(column):
+            each = [self.column(run, part, name, step, seeds) for name in parts]
+            shared = tuple(seed for seed in each[0].seeds if all(seed in m.seeds for m in each))
+            return _average([self.column(run, part, name, step, shared) for name in parts], parts)
+        task = next(name for name, task in self.runs[run].tasks.items() if column in task.columns)
+        part = part.model_copy(update={"task": task})
+        seeds = tuple(seed for seed in self.folders(run, part) if seeds is None or seed in seeds)
+        key = (run, part, column, step, seeds)
+        if key not in self._measured:
+            self._measured[key] = self._measure(*key)
+        return self._measured[key]
+
+    def _measure(self, run: str, part: Part, name: str, step: int | None, seeds: tuple[int, ...]) -> Measurement:
+        if not seeds:
+            raise UserError(f"The results of {run} on {name} share no seed with the others. Run `dvc repro`.")
+        task, about = self.runs[run].tasks[part.task], self.tasks[part.task]
+        column, folders = task.columns[name], [self.folders(run, part)[seed] for seed in seeds]
+        tables = [subset(pd.read_parquet(folder / "predictions.parquet"), column) for folder in folders]
+        tables = [table if step is None else table[table.step == step] for table in tables]
+        values = np.stack([table[["prediction", "label"]].to_numpy() for table in tables])  # [S, N, 2]
+        groups, units = tables[0].group.to_numpy(), f"{part.task} {column.subset}"
+        if column.metric == "accuracy":
+            scores = measure(100.0 * (values[..., 0] == values[..., 1]), groups, None, units)
+        else:
+            scores = measure(values, groups, metric_function(column.metric), units)
+
+        zero_shot = part.kind == "zero-shot"
+        pretrained = zero_shot or self.runs[run].finetune(part).transfer != "none"
+        level, truncated = chance(tables[0], task, column), float(tables[0].truncated.mean())
+        flags = {
+            "stand-in": about["differs"] or (self.corpus["differs"] and (pretrained or task.probe)),
+            "probe": task.probe,
+            "not-learnt": pretrained and not self.learnt(run),
+            "truncated": truncated,
+            "collapsed": not zero_shot and _collapsed(scores, values[..., 0], level),
+            "missing-seed": len(self.folders(run, part)) < len(self.plan.seeds),
+        }
+        if zero_shot:
+            how = f"zero-shot {task.heuristic} heuristic"
+        else:
+            how = f"fine-tuned on {read_json(folders[0] / 'finetuning.json')['examples']} examples"
+        scored = about["split"] + (" (a sample)" if len(tables[0]) < about["test"] and not column.subset else "")
+        return Measurement(
+            scores=scores,
+            seeds=list(seeds),
+            chance=level,
+            examples=len(tables[0]),
+            truncated=truncated,
+            unit=UNITS[column.metric],
+            protocol=f"{how}; scored on {scored}",
+            flags=frozenset(flag for flag, raised in flags.items() if raised),
+            jobs=[read_json(folder / "job.json")["key"] for folder in folders],
+        )
+
+
+def _collapsed(scores: Scores, predictions: np.ndarray, level: float) -> bool:
+    """Some seed gives one answer to everything, though the row's other seeds show that the task can be learnt."""
+    varied = np.ptp(predictions, axis=1) > 0
+    if varied.all() or not varied.any():
+        return False
+    keep = np.flatnonzero(varied)
+    keep = np.repeat(keep, 2) if len(keep) == 1 else keep  # one seed: judged on the examples' noise alone
+    others = Scores(scores.seeds[keep], {name: values[keep] for name, values in scores.units.items()})
+    return interval(others)[0] > level
+
+
+def _average(parts: list[Measurement], names: list[str]) -> Measurement:
+    scores = combine([part.scores for part in parts], [1 / len(parts)] * len(parts))
+    distinct = {tuple(part.scores.units): part for part in parts}.values()  # two metrics may share examples
+    examples = sum(part.examples for part in distinct)
+    return replace(
+        parts[0],
+        scores=scores,
+        chance=float(np.mean([part.chance for part in parts])),
+        examples=examples,
+        truncated=sum(part.truncated * part.examples for part in distinct) / examples,
+        unit=parts[0].unit if len({part.unit for part in parts}) == 1 else "score",
+        protocol=f"plain mean of {', '.join(names)}",
+        flags=frozenset().union(*(part.flags for part in parts)),
+        jobs=list(dict.fromkeys(job for part in parts for job in part.jobs)),
+    )

@@ -1,0 +1,64 @@
+"""What MLflow is told of a row and seed: its name, settings, curves and scores."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import pandas as pd
+
+from pipeline.common.files import flatten, read_json
+from pipeline.common.hashing import digest
+from pipeline.config.catalogue import catalogue
+from pipeline.config.plans import EvaluatePlan, Part
+from pipeline.reporting.metrics import score
+from pipeline.tracking.client import Entry, Point
+
+
+def entry(
+    plan: EvaluatePlan, row: str, pretraining: dict[str, Any], keys: Iterable[str], started: float | None = None
+) -> Entry:
+    """`pretraining` is that job's identity, and `keys` are those of the row's evaluations, if they are known."""
+    seed, keys = pretraining["seed"], sorted(keys)
+    params = {"row": row, "seed": seed, "model": pretraining["model"], "pretrain": pretraining["pretrain"]}
+    if keys:
+        params["finetune"] = plan.rows[row].finetune.model_dump()
+    return Entry(
+        study=plan.study,
+        name=f"{row} seed {seed} ({plan.profile})",
+        identity=digest(plan.profile, row, pretraining),
+        results=digest(keys) if keys else "",
+        params=flatten(params),
+        tags={"profile": plan.profile, "row": row, "run": plan.run, "seed": str(seed)},
+        started=started,
+    )
+
+
+def curve_points(part: Part, step: int, metrics: dict[str, float]) -> list[Point]:
+    prefix = {"pretraining": "pretrain", "rows": f"finetune/{part.task}"}.get(part.kind)
+    return [Point(f"{prefix}/{name}", step, v) for name, v in metrics.items() if prefix and name != "step"]
+
+
+def result_points(plan: EvaluatePlan, part: Part, folder: Path) -> Iterator[Point]:
+    """All that a finished job's folder has to show."""
+    for name in ("pretraining.json", "finetuning.json"):
+        for line in read_json(folder / name)["history"] if (folder / name).exists() else []:
+            yield from curve_points(part, line["step"], line)
+    if part.kind == "pretraining":
+        yield Point("pretrain/parameters", 0, read_json(folder / "pretraining.json")["parameters"])
+        return
+    predictions = pd.read_parquet(folder / "predictions.parquet")
+    if part.kind != "zero-shot":
+        predictions["step"] = -1 if part.transfer == "none" else part.transfer or 0
+    prefix = "score" if part.kind == "rows" else part.kind
+    for step, table in predictions.groupby("step"):
+        for name, column in plan.tasks[part.task].columns.items():
+            yield Point(f"{prefix}/{name}", int(step), score(table, column))
+
+
+def average_points(plan: EvaluatePlan, logged: Iterable[Point]) -> list[Point]:
+    scores = {p.key.removeprefix("score/"): p.value for p in logged if p.key.startswith("score/")}
+    for name, parts in catalogue().papers[plan.paper].averages.items():
+        if set(parts) <= set(scores):
+            scores[name] = mean(scores[part] for part in parts)
+    return [Point(f"score/{name}", 0, value) for name, value in scores.items()]

@@ -1,0 +1,1 @@
+"""Pretraining, and the workers and store that every long job runs on."""

@@ -1,0 +1,90 @@
+"""Jobs, and the store that keeps their results.
+
+DVC deletes a stage's outputs before it reruns. So each seed and each fine-tuning is kept outside them, in a
+folder named by all that it depends on, and a stage only links to the folders that it needs.
+"""
+
+import shutil
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from filelock import FileLock
+
+from pipeline.common.files import flatten, read_json, write_json
+from pipeline.common.hashing import digest
+from pipeline.common.provenance import provenance
+from pipeline.config.folders import anchor
+from pipeline.config.settings import Compute
+
+FORMAT = 1  # of a job's folder
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a job says while it works."""
+
+    step: int
+    steps: int
+    metrics: dict[str, float] = field(default_factory=dict)
+    tokens_per_second: float = 0
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Context:
+    compute: Compute = field(default_factory=Compute)
+    slot: int = 0  # which worker this is
+    send: Callable[[Update], None] = lambda update: None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    label: str
+    target: str  # "module:function", called with a folder to fill, a Context and the arguments
+    arguments: dict[str, Any]
+    identity: dict[str, Any]  # all that the result depends on; no names, so equal work is shared
+
+    @property
+    def key(self) -> str:
+        return digest(self.identity)
+
+    @property
+    def folder(self) -> Path:
+        """It exists only once the job has finished."""
+        return anchor() / "work" / ".store" / self.target.partition(":")[2] / self.key
+
+    @property
+    def unfinished(self) -> Path:
+        return self.folder.with_suffix(".unfinished")
+
+
+def execute(job: Job, context: Context) -> None:
+    job.folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(job.folder.with_suffix(".lock")):
+        if job.folder.exists():
+            return
+        about = {"format": FORMAT, "key": job.key, "label": job.label, "identity": job.identity}
+        write_json(job.unfinished / "job.json", about | {"provenance": provenance()})
+        started = time.time()
+        resolve_name(job.target)(job.unfinished, context, **job.arguments)
+        write_json(job.unfinished / "timings.json", {"started": started, "ended": time.time()})
+        shutil.rmtree(job.unfinished / "checkpoints", ignore_errors=True)
+        job.unfinished.rename(job.folder)
+
+
+def why_not_resumed(job: Job) -> str:
+    """If this job starts afresh although a checkpoint of the same name exists: what has changed since."""
+    if job.folder.exists() or any(job.unfinished.glob("checkpoints/*.ckpt")):
+        return ""
+    checkpoints = job.folder.parent.glob("*.unfinished/checkpoints/*.ckpt")
+    for checkpoint in sorted(checkpoints, key=lambda path: path.stat().st_mtime, reverse=True):
+        earlier = read_json(checkpoint.parents[1] / "job.json")
+        if earlier["label"] == job.label:
+            old, new = flatten(earlier["identity"]), flatten(job.identity)
+            changes = [f"{key} was {old.get(key)}, is {new[key]}" for key in new if old.get(key) != new[key]]
+            return f"{job.label} starts from step 0, not from its checkpoint: {'; '.join(changes)}."
+    return ""

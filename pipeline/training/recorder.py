@@ -1,0 +1,68 @@
+"""The record of a pretraining run: its losses, its held-out losses and its snapshots."""
+
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+from pipeline.models.weights import save_weights
+from pipeline.objectives.base import Batch
+from pipeline.training.jobs import Context, Update
+from pipeline.training.meter import Meter, require_finite
+from pipeline.training.module import Pretraining
+
+
+class Recorder(pl.Callback):
+    def __init__(self, module: Pretraining, valid: list[Batch], folder: Path, context: Context) -> None:
+        self.module, self.valid, self.folder, self.send = module, valid, folder, context.send
+        self.steps, snapshots = module.config.steps, module.config.snapshots
+        self.snapshot_steps = [self.steps * n // snapshots for n in range(snapshots + 1)]
+        self.meter = Meter(self.steps, "pretrain", points=100)
+        self.history: list[dict[str, float]] = []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"history": self.history, "losses": self.meter.losses}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.history, self.meter.losses = state["history"], state["losses"]
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.step = trainer.global_step
+        if self.step:
+            self.send(Update(self.step, self.steps, note=f"resumes from step {self.step}"))
+        else:
+            self._snapshot()
+
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        if trainer.global_step == self.step:  # in the middle of an accumulated step
+            return
+        self.step, config = trainer.global_step, self.module.config
+        if update := self.meter.add(self.step, float(self.module.step_loss), config.batch * config.length):
+            self._record(update)
+        if self.step in self.snapshot_steps:
+            self._snapshot()
+
+    def _snapshot(self) -> None:
+        loss = require_finite(self._held_out_loss(), self.step, "pretrain")
+        save_weights(self.module.model, self.folder / self.weights_file(self.step))
+        self._record(Update(self.step, self.steps, {"held_out_loss": loss}))
+
+    def weights_file(self, step: int) -> str:
+        return "model.safetensors" if step == self.steps else f"snapshots/step-{step}.safetensors"
+
+    @torch.no_grad()
+    def _held_out_loss(self) -> float:
+        module, total, targets = self.module, 0.0, 0
+        module.eval()
+        for batch in self.valid:
+            for piece in module.pieces(batch):
+                on_device = {name: tensor.to(module.device) for name, tensor in piece.items()}
+                total += float(module.objective.loss(module.model, on_device))
+            targets += int((batch["targets"] >= 0).sum())
+        module.train()
+        return total / targets
+
+    def _record(self, update: Update) -> None:
+        self.history.append({"step": update.step} | update.metrics)
+        self.send(update)

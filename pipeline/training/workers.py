@@ -1,0 +1,124 @@
+"""Run jobs side by side in worker processes. This process only watches, and never imports torch."""
+
+import ctypes
+import multiprocessing
+import os
+import platform
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, Protocol
+
+from joblib import cpu_count
+
+from pipeline.common.errors import UserError
+from pipeline.config.settings import Compute
+from pipeline.training.jobs import Context, Job, Update, execute
+
+GRACE_SECONDS = 120  # for a stopped worker to end its step and write a checkpoint
+
+
+class Observer(Protocol):
+    def updated(self, job: Job, update: Update) -> None: ...
+    def finished(self, job: Job) -> None: ...
+
+
+def unfinished(jobs: Sequence[Job]) -> list[Job]:
+    """What the store lacks, each piece of work once."""
+    first = {job.key: job for job in reversed(jobs)}
+    return [job for job in jobs if first[job.key] is job and not job.folder.exists()]
+
+
+def run_jobs(jobs: Sequence[Job], compute: Compute, threads: int, observers: Sequence[Observer] = ()) -> None:
+    """Return once every job's folder exists. The first failure stops the rest, which keep their checkpoints."""
+    waiting = unfinished(jobs)
+    count = max(1, cpu_count() // threads) if compute.workers == "auto" else compute.workers
+    modules = sorted({job.target.partition(":")[0] for job in waiting})
+    with _workers(min(count, len(waiting)), compute, modules) as idle:
+        busy: dict[Any, Job] = {}
+        while waiting or busy:
+            while waiting and idle:
+                pipe = idle.pop()
+                busy[pipe] = waiting.pop(0)
+                pipe.send(busy[pipe])
+            for pipe in wait(busy):
+                job, update = busy[pipe], _receive(pipe, busy[pipe])
+                for observer in observers:
+                    observer.updated(job, update) if update else observer.finished(job)
+                if not update:
+                    del busy[pipe]
+                    idle.append(pipe)
+
+
+def _receive(pipe: Any, job: Job) -> Update | None:
+    """An update, or None when the job is done."""
+    try:
+        message = pipe.recv()
+    except (EOFError, ConnectionError):
+        raise UserError(
+            f"{job.label}: its worker was killed. If memory ran out, lower compute.workers or raise "
+            "`accumulate`. The same command takes the work up again."
+        ) from None
+    if isinstance(message, Exception):
+        raise message
+    return message
+
+
+@contextmanager
+def _workers(count: int, compute: Compute, modules: list[str]) -> Iterator[list[Any]]:
+    """A pipe to each of `count` workers; none of them outlives the block."""
+    starter: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+    if sys.platform == "linux":  # import once, then fork from a process that has computed nothing
+        starter.set_forkserver_preload([*modules, "torch._dynamo"])
+    processes, pipes = [], []
+    try:
+        for slot in range(count):
+            ours, theirs = starter.Pipe()
+            process = starter.Process(target=_serve, args=(theirs, compute, slot, dict(os.environ)))
+            process.start()
+            theirs.close()
+            processes.append(process)
+            pipes.append(ours)
+        yield list(pipes)
+    finally:
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            process.join(GRACE_SECONDS)
+            process.kill()
+
+
+def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str, str]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops us in good order
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    os.environ.clear()  # the fork server's is as old as the server
+    os.environ.update(environment)
+    _keep_freed_memory()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            job = pipe.recv()
+            try:
+                execute(job, Context(compute, slot, pipe.send))
+                pipe.send(None)
+            except (UserError, OSError) as error:
+                pipe.send(UserError(f"{job.label}: {error}"))
+            except Exception:
+                pipe.send(RuntimeError(f"{job.label} failed in its worker:\n{traceback.format_exc()}"))
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _keep_freed_memory() -> None:
+    """Or else glibc hands each step's tensors back to the system, and the next step faults their pages in."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # mallopt(3)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)

@@ -1,0 +1,23 @@
+"""Run a stage's jobs, with progress bars and MLflow looking on."""
+
+import sys
+from pathlib import Path
+
+from pipeline.config.plans import EvaluatePlan
+from pipeline.config.settings import Compute
+from pipeline.tracking.live import Placed, tracking
+from pipeline.training.jobs import why_not_resumed
+from pipeline.training.progress import Progress
+from pipeline.training.workers import run_jobs, unfinished
+
+
+def work(title: str, placed: list[Placed], plans: Path, run: str) -> None:
+    """Neither file read here is a dependency of pretraining: they say how to work, and for which rows."""
+    compute = Compute.model_validate_json((plans / "compute.json").read_bytes())
+    plan = EvaluatePlan.read(plans / f"{run}.evaluate.json")
+    jobs = [each.job for each in placed]
+    for reason in filter(None, map(why_not_resumed, jobs)):
+        print(reason, file=sys.stderr)
+    progress = Progress(title, len({job.key for job in jobs}), len(unfinished(jobs)))
+    with tracking(plan, placed) as tracker:
+        run_jobs(jobs, compute, plan.threads, [progress, tracker])

@@ -1,0 +1,79 @@
+"""Fine-tune and score every row, task and seed of a run that the store lacks."""
+
+import shutil
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pipeline.common.files import fresh_folder, link_tree, read_json, write_json
+from pipeline.common.hashing import digest, file_sha256, folder_digest
+from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part
+from pipeline.tracking.live import Placed
+from pipeline.training.jobs import Job
+from stages._run import launch, read_plan
+from stages._work import work
+
+
+def evaluation_jobs(plan: EvaluatePlan) -> list[Placed]:
+    @cache
+    def task_digest(task: str) -> str:
+        return digest([file_sha256(path) for path in sorted((plan.folders / "tasks" / task).glob("*.parquet"))])
+
+    placed = []
+    for seed in plan.seeds:
+        pretrained = model_folder(plan, seed)
+        weights = [file_sha256(path) for path in sorted(pretrained.rglob("*.safetensors"))]
+        identity = plan.model_dump(include={"model", "threads", "code"}) | {"seed": seed}
+        identity |= {"weights": digest(weights), "tokenizer": folder_digest(pretrained / "tokenizer")}
+        for part in plan.parts():
+            job = _job(plan, seed, part, identity | {"data": task_digest(part.task)})
+            placed.append(Placed(job, seed, part))
+    return placed
+
+
+def model_folder(plan: EvaluatePlan, seed: int) -> Path:
+    return (plan.folders / "models" / plan.run / f"seed-{seed}").resolve()
+
+
+def _job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any]) -> Job:
+    task, pretrained = plan.tasks[part.task], model_folder(plan, seed)
+    data = (plan.folders / "tasks" / part.task).resolve()
+    arguments = {"model": plan.model, "task": task, "threads": plan.threads, "pretrained": pretrained, "data": data}
+    identity = identity | {"task": task.model_dump(include={"kind", "labels", "heuristic"})}
+    if part.kind == "zero-shot":
+        length = read_json(pretrained / "job.json")["identity"]["pretrain"]["length"]
+        settings = {"examples": plan.zero_shot.examples, "length": length}
+        label = f"{plan.run} seed {seed}, zero-shot {part.task}"
+        return Job(label, "pipeline.evaluation.zero_shot:zero_shot", arguments | settings, identity | settings)
+    config = plan.finetune(part)
+    return Job(
+        f"{part.row} seed {seed}, {part.task}" + ("" if part.kind == "rows" else f", transfer {part.transfer}"),
+        "pipeline.evaluation.finetune:finetune",
+        arguments | {"config": config, "seed": seed},
+        identity | {"finetune": config.model_dump()},
+    )
+
+
+def main(path: Path) -> None:
+    plan = read_plan(path, EvaluatePlan)
+    folder = plan.folders / "results" / plan.run
+    if not isinstance(plan, EvaluatePlan):
+        fresh_folder(folder)
+        return
+    placed = evaluation_jobs(plan)
+    work(f"Evaluating {plan.run}", placed, path.parent, plan.run)
+
+    # The results stand alone: reports and MLflow are made from them without the models or the tasks.
+    fresh_folder(folder)
+    for each in placed:
+        link_tree(each.job.folder, folder / each.part.path(each.seed))
+    for seed in plan.seeds:
+        record = fresh_folder(folder / PRETRAINING.path(seed))
+        for file in model_folder(plan, seed).glob("*.json"):
+            shutil.copyfile(file, record / file.name)
+    write_json(folder / "tasks.json", {t: read_json(plan.folders / "tasks" / t / "about.json") for t in plan.tasks})
+    write_json(folder / "plan.json", plan.model_dump())  # last: it marks the results as whole
+
+
+if __name__ == "__main__":
+    launch(main)

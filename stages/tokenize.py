@@ -1,0 +1,24 @@
+"""Write each split of the corpus as a token store."""
+
+from pathlib import Path
+
+from pipeline.common.files import fresh_folder
+from pipeline.config.plans import Plan
+from pipeline.data.corpus import SPLITS, documents
+from pipeline.data.tokenizer import Tokenizer
+from pipeline.data.tokens import write_tokens
+from stages._run import launch
+
+
+def main(path: Path) -> None:
+    plan = Plan.read(path)
+    folder = fresh_folder(plan.folders / "tokens")
+    if plan.enabled:
+        tokenizer = Tokenizer(plan.folders / "tokenizer")
+        for split in SPLITS:
+            texts = (document.text for document in documents(plan.folders / "corpus", split))
+            write_tokens(texts, tokenizer, folder, split)
+
+
+if __name__ == "__main__":
+    launch(main)
