@@ -78,3 +78,7 @@ def ui(
 def main() -> None:
     with plain_errors():
         app()
+
+
+if __name__ == "__main__":
+    main()

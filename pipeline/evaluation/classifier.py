@@ -28,7 +28,8 @@ class Classifier(nn.Module):
         super().__init__()
         self.model, self.task, self.dropout = model, task, dropout
         self.head = nn.Linear(model.state_width, 1 if task.kind == "choice" else max(1, len(task.labels)))
-        nn.init.normal_(self.head.weight, 0, 0.02, torch.Generator().manual_seed(derive_seed(seed, "head")))
+        generator = torch.Generator().manual_seed(derive_seed(seed, "head"))
+        nn.init.normal_(self.head.weight, 0, model.config.init_std, generator)
         nn.init.zeros_(self.head.bias)
 
     def forward(self, batch: list[Encoded], with_lm: bool = False) -> tuple[Tensor, Tensor]:

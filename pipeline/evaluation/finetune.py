@@ -70,7 +70,7 @@ def fit(
     meter, history = Meter(steps, "finetune", points=20), []
     torch.manual_seed(derive_seed(seed, "dropout"))
     classifier.train()
-    for step, rows in enumerate(batches(len(inputs), config, seed), 1):
+    for step, rows in enumerate(batches(inputs, config, seed), 1):
         batch = [inputs[row] for row in rows]
         optimiser.zero_grad()
         loss = backward(classifier, batch, labels[rows], config)
@@ -83,10 +83,18 @@ def fit(
     return history
 
 
-def batches(count: int, config: Finetune, seed: int) -> Iterator[list[int]]:
+def batches(inputs: list[Encoded], config: Finetune, seed: int) -> Iterator[list[int]]:
+    """Shuffled batches. Within a pool of ten, examples of like length go together, which saves padding."""
     for epoch in range(config.epochs):
-        order = np.random.default_rng(derive_seed(seed, "order", epoch)).permutation(count).tolist()
-        yield from (order[start : start + config.batch] for start in range(0, count, config.batch))
+        rng = np.random.default_rng(derive_seed(seed, "order", epoch))
+        order = rng.permutation(len(inputs)).tolist()
+        pools = (sorted(pool, key=lambda row: inputs[row].length) for pool in _chunks(order, 10 * config.batch))
+        found = [batch for pool in pools for batch in _chunks(pool, config.batch)]
+        yield from (found[index] for index in rng.permutation(len(found)))
+
+
+def _chunks(rows: list[int], size: int) -> list[list[int]]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
 def backward(classifier: Classifier, batch: list[Encoded], labels: Tensor, config: Finetune) -> float:
@@ -103,4 +111,6 @@ def backward(classifier: Classifier, batch: list[Encoded], labels: Tensor, confi
 @torch.no_grad()
 def predict(classifier: Classifier, inputs: list[Encoded], batch: int) -> Tensor:
     classifier.eval()
-    return torch.cat([classifier(inputs[n : n + batch])[0] for n in range(0, len(inputs), batch)]).cpu()
+    order = sorted(range(len(inputs)), key=lambda row: inputs[row].length)
+    outputs = torch.cat([classifier([inputs[row] for row in rows])[0] for rows in _chunks(order, batch)])
+    return outputs.cpu()[torch.tensor(order).argsort()]

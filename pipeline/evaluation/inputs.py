@@ -18,6 +18,10 @@ class Encoded:
     sequences: list[list[int]]
     truncated: bool
 
+    @property
+    def length(self) -> int:
+        return max(map(len, self.sequences))
+
 
 def transform(example: Example, kind: Kind, tokenizer: Tokenizer, length: int) -> Encoded:
     """Parts are cut before they are joined, so the answer and the end token always survive."""

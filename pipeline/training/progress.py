@@ -1,5 +1,6 @@
 """A progress bar for each job at work; where there is no terminal, a line now and then."""
 
+import io
 import sys
 import time
 
@@ -30,7 +31,7 @@ class Progress:
                 initial=update.step,
                 leave=False,
                 bar_format=BAR if self.terminal else LINE,
-                delay=0 if self.terminal else float("inf"),
+                file=sys.stderr if self.terminal else io.StringIO(),  # then only its text is used
             )
             self.printed[job] = time.monotonic()
         bar = self.bars[job]

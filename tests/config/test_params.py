@@ -1,0 +1,123 @@
+import re
+
+import pytest
+
+from pipeline.common.errors import UserError
+from pipeline.config.merge import merge, row_finetune
+from pipeline.config.params import parse
+from pipeline.config.planner import resolve
+from pipeline.config.settings import Frozen
+from tests.helpers import ROOT, command, save_params, study
+
+SHIPPED = (ROOT / "params.yaml").read_text()
+
+
+def resolve_with(folder, changes):
+    save_params(folder, merge(parse(ROOT / "params.yaml"), changes))
+    return resolve(folder / "params.yaml")[1]
+
+
+def resolve_text(folder, text):
+    (folder / "params.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return resolve(folder / "params.yaml")[1]
+
+
+@pytest.mark.parametrize(("profile", "seeds"), [("smoke", 2), ("quick", 4), ("small", 6)])
+def test_every_shipped_profile_is_valid(tmp_path, profile, seeds):
+    assert resolve_with(tmp_path, {"profile": profile}).seeds == seeds
+
+
+def test_each_level_overrides_the_ones_before_it(tmp_path):
+    keys = ["epochs", "batch", "lr", "clip", "weight_decay"]
+
+    def level(n):  # level n sets key n and every later one
+        return {"finetune": dict.fromkeys(keys[n - 1 :], n)}
+
+    changes = study(**level(1), rows={"full": level(5)}) | {"runs": {"gpt1-transformer": level(3)}}
+    changes["profiles"] = {"quick": study(**level(2)) | {"runs": {"gpt1-transformer": level(4)}}}
+    profile = resolve_with(tmp_path, changes)
+    merged = row_finetune(profile, profile.studies["gpt1"].rows["full"])
+    assert [getattr(merged, key) for key in keys] == [1, 2, 3, 4, 5]
+    assert merged.head_dropout == 0.1  # the default
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        (study(pretrain={"stpes": 3}), ["studies.gpt1.pretrain.stpes", "nearest is 'steps'"]),
+        ({"seed": 3}, ["unknown key seed", "nearest is 'seeds'"]),
+        ({"profiles": {"small": study(model={"widht": 3})}}, ["profiles.small.studies.gpt1.model.widht", "'width'"]),
+        ({"runs": {"gpt1-lstm": {"pretrain.lr": 1}}}, ["pretrain.lr", "nested"]),
+        (study(pretrain={"lr": "fast"}), ["studies.gpt1.pretrain.lr", "number", "'fast'"]),
+        (study(pretrain={"lr": float("nan")}), ["pretrain.lr", "finite"]),
+        (study(pretrain={"steps": 1.5}), ["pretrain.steps", "integer"]),
+        (study(pretrain={"steps": True}), ["pretrain.steps", "integer"]),
+        (study(pretrain={"steps": 0}), ["pretrain.steps", "greater than 0"]),
+        (study(enabled="off"), ["studies.gpt1.enabled", "boolean"]),
+        (study(model=None), ["studies.gpt1.model", "pairs"]),
+        (study(finetune={"transfer": "some"}), ["finetune.transfer should be 'all' or 'none' or"]),
+        ({"profile": "qick"}, ["profile is 'qick'", "nearest is 'quick'"]),
+        (study(model={"family": "gpt"}), ["model.family", "nearest is 'gpt1'"]),
+        (study(model={"width": 64, "heads": 5}), ["model.heads", "nearest valid value is 4"]),
+        (study(pretrain={"length": 4096}), ["pretrain.length", "model.context"]),
+        (study(finetune={"length": 4096}), ["finetune.length", "untrained positions"]),
+        (study(finetune={"transfer": 9}), ["finetune.transfer", "model.layers"]),
+        (study(pretrain={"batch": 8, "accumulate": 7}), ["pretrain.accumulate", "nearest valid value is 8"]),
+        (study(rows={"lstm": {"finetune": {"length": 8}}}), ["differ in finetune.length"]),
+        (study(rows={"lstm": {"run": "gpt1-lsmt"}}), ["rows.lstm.run", "nearest is 'gpt1-lstm'"]),
+        (study(rows={"lstm": {"label": "Transformer w/o aux LM"}}), ["another row has too"]),
+        ({"runs": {"gpt1-lstm": {"enabled": False}}}, ["rows.lstm.run", "enabled run"]),
+        ({"runs": {"gpt1-lstm": {"corpus": {}}}}, ["unknown key runs.gpt1-lstm.corpus"]),
+        ({"runs": {"a; rm": {"study": "gpt1"}}}, ["runs.a; rm", "letters, digits"]),
+        ({"profiles": {"small": {"runs": {"gpt1-lsmt": {}}}}}, ["profiles.small.runs", "nearest is 'gpt1-lstm'"]),
+        (study(tasks=["word-order", "sst-2"]), ["studies.gpt1.tasks", "nearest is 'sst2'"]),
+        (study(zero_shot={"tasks": ["rte"]}), ["zero_shot.tasks", "heuristic"]),
+        (study(claims={"aux-lm-helps": {"column": "Avg. Score"}}), ["claims.aux-lm-helps.column"]),
+        (study(claims={"aux-lm-helps": {"worse": "full"}}), ["with itself"]),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(tmp_path, changes, words):
+    with pytest.raises(UserError) as refusal:
+        resolve_with(tmp_path, changes)
+    for word in words:
+        assert word in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("profile: quick\nseeds: 2\nseeds: 3\n", "line 3.*duplicate key"),
+        ("profile: quick\nstudies:\n\ta: 1\n", "line 3"),
+        ("a: &base {lr: 1}\nb:\n  <<: *base\n", r"line 3.*\*base"),
+        ("", "top level"),
+        (SHIPPED.encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_broken_file_is_refused_with_its_line(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        resolve_text(tmp_path, text)
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    assert resolve_text(tmp_path, "\ufeff" + SHIPPED.replace("\n", "\r\n")) == resolve_text(tmp_path, SHIPPED)
+
+
+def test_scientific_notation_written_by_hand_is_a_number(tmp_path):
+    profile = resolve_text(tmp_path, re.sub(r"lr: [\d.e-]+", "lr: 1e-4", SHIPPED))
+    assert profile.runs["gpt1-transformer"].pretrain.lr == 0.0001
+
+
+def test_the_plan_stage_fails_with_one_message_and_writes_nothing(tmp_path):
+    save_params(tmp_path, parse(ROOT / "params.yaml") | {"seed": 1})
+    output = command(tmp_path, "stages.plan", "params.yaml", status=2)
+    assert output.startswith("error: params.yaml: unknown key seed.") and output.count("\n") == 1
+    assert not (tmp_path / "work").exists()
+
+
+def test_the_manual_names_every_setting():
+    def groups(kind):
+        return [kind, *(each for child in kind.__subclasses__() for each in groups(child))]
+
+    manual = (ROOT / "docs/settings.md").read_text()
+    keys = {key for kind in groups(Frozen) if kind.__module__.endswith("settings") for key in kind.model_fields}
+    assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", manual)] == []

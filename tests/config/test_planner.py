@@ -1,0 +1,101 @@
+"""A stage reruns when its plan file changes, so these tests say what each kind of edit reruns."""
+
+import json
+
+import pytest
+
+from pipeline.config.catalogue import catalogue
+from pipeline.config.code import imported_by
+from pipeline.config.columns import available_columns
+from pipeline.reporting.published import published, published_rows
+from tests.helpers import command, copy_project, run_stages, study, write_params
+
+PRETRAIN = {"gpt1-transformer.pretrain", "gpt1-lstm.pretrain"}
+EVALUATE = {"gpt1-transformer.evaluate", "gpt1-lstm.evaluate"}
+
+
+def plans(folder):
+    return {path.stem: path.read_text() for path in (folder / "work/smoke/plan").iterdir()}
+
+
+def changed(before, after):
+    return {name for name in after if before[name] != after[name]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        (study(finetune={"epochs": 7}), EVALUATE),
+        (study(rows={"lstm": {"finetune": {"epochs": 7}}}), {"gpt1-lstm.evaluate"}),
+        (study(rows={"lstm": {"label": "Recurrent"}}), {"gpt1.report"}),
+        (study(claims={"aux-lm-helps": {"enabled": False}}), {"gpt1.report"}),
+        ({"runs": {"gpt1-lstm": {"pretrain": {"lr": 0.5}}}}, {"gpt1-lstm.pretrain"}),
+        (study(probes={"train": 99}), {"gpt1.tasks"}),
+        ({"compute": {"workers": 7}}, {"compute"}),
+        ({"threads": 2}, PRETRAIN | EVALUATE),
+    ],
+)
+def test_a_setting_reaches_only_the_stages_that_use_it(tmp_path, changes, expected):
+    write_params(tmp_path)
+    run_stages(tmp_path, [])
+    before = plans(tmp_path)
+    write_params(tmp_path, changes)
+    run_stages(tmp_path, [])
+    assert changed(before, plans(tmp_path)) == expected
+
+
+def test_code_reaches_only_the_stages_that_import_it(tmp_path):
+    write_params(copy_project(tmp_path))
+
+    def edit(file, old, new):
+        before, text = plans(tmp_path), (tmp_path / file).read_text()
+        assert old in text
+        (tmp_path / file).write_text(text.replace(old, new))
+        command(tmp_path, "stages.plan", "params.yaml", PYTHONDONTWRITEBYTECODE="")  # this leaves __pycache__
+        return changed(before, plans(tmp_path))
+
+    command(tmp_path, "stages.plan", "params.yaml")
+    attention = "pipeline/models/attention.py"
+    assert edit(attention, "# softmax", "# The softmax") == set()
+    assert edit(attention, '"""Multi-head', '"""\n\nOur multi-head') == set()
+    assert edit(attention, "is_causal=True", "is_causal=False") == {
+        "gpt1-transformer.pretrain",
+        "gpt1-transformer.evaluate",
+    }
+    assert edit("pipeline/reporting/tables.py", "Method", "Model") == {"gpt1.report"}
+    assert edit("pipeline/reporting/published.csv", "74.7", "74.8") == {"gpt1.report"}
+    assert edit("pipeline/evaluation/classifier.py", ".sum(1, keepdim", ".mean(1, keepdim") == EVALUATE
+    assert edit("pipeline/training/module.py", '"dropout"', '"noise"') == PRETRAIN
+
+
+def test_the_code_hash_follows_work_that_is_sent_to_a_worker():
+    assert {"pipeline.training.pretrain", "pipeline.data.tokens"} <= imported_by("stages.pretrain")
+
+
+def test_a_changed_data_file_changes_the_download_plan(lean):
+    before = plans(lean)
+    (lean / "data/sotu/3.txt").write_text("Other words.")
+    run_stages(lean, [])
+    assert changed(before, plans(lean)) == {"gpt1.download"}
+
+
+def test_a_pilot_uses_other_seeds(tmp_path):
+    write_params(tmp_path, {"pilot": True})
+    run_stages(tmp_path, [])
+    assert json.loads(plans(tmp_path)["gpt1-lstm.pretrain"])["seeds"] == [1001, 1002]
+
+
+def test_the_catalogue_can_fill_every_published_cell_of_gpt1():
+    paper = catalogue().papers["gpt1"]
+    columns = available_columns(catalogue().tasks, paper)
+    for name, table in paper.tables.items():
+        assert set(table.columns) <= set(columns)
+        for row in table.rows.values() or published_rows("gpt1", name):
+            assert all(published("gpt1", name, row, column) > 0 for column in table.columns)
+
+
+def test_the_average_of_table_5_is_the_papers():
+    parts = catalogue().papers["gpt1"].averages["Avg. Score"]
+    for row in published_rows("gpt1", "Table 5"):
+        mean = sum(published("gpt1", "Table 5", row, column) for column in parts) / len(parts)
+        assert mean == pytest.approx(published("gpt1", "Table 5", row, "Avg. Score"), abs=0.1)  # all are rounded

@@ -1,0 +1,48 @@
+import os
+
+import pytest
+import torch
+
+from pipeline.config import settings
+from pipeline.data.tokenizer import Tokenizer, train_tokenizer
+from pipeline.data.tokens import write_tokens
+from tests.helpers import DATA_STAGES, LEAN, made_up_text, own_corpus, run_stages, write_params
+
+
+@pytest.fixture(autouse=True, scope="session")
+def isolated(tmp_path_factory):
+    """No test reads the user's data, cache or MLflow unless it asks to, and none sends telemetry."""
+    for name in ("LM_ABLATE_DATA", "MLFLOW_TRACKING_URI", "DVC_ROOT"):
+        os.environ.pop(name, None)
+    os.environ["LM_ABLATE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["DVC_SITE_CACHE_DIR"] = str(tmp_path_factory.mktemp("dvc"))
+    os.environ |= {"DVC_NO_ANALYTICS": "true", "MLFLOW_DISABLE_TELEMETRY": "true"}
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory):
+    """A folder with `tokenizer` and `tokens` for some made-up text."""
+    folder = tmp_path_factory.mktemp("prepared")
+    for name in ("tokenizer", "tokens"):
+        (folder / name).mkdir()
+    texts = [made_up_text(seed) for seed in range(4)]
+    train_tokenizer(texts[:3], settings.Tokenizer(vocabulary=420), folder / "tokenizer")
+    write_tokens(texts[:3], Tokenizer(folder / "tokenizer"), folder / "tokens", "train")
+    write_tokens(texts[3:], Tokenizer(folder / "tokenizer"), folder / "tokens", "valid")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tokenizer(prepared):
+    return Tokenizer(prepared / "tokenizer")
+
+
+@pytest.fixture
+def lean(tmp_path, monkeypatch):
+    """The current folder: a workspace on made-up text, ready to pretrain."""
+    monkeypatch.setenv("LM_ABLATE_DATA", str(own_corpus(tmp_path / "data")))
+    monkeypatch.chdir(tmp_path)
+    write_params(tmp_path, LEAN)
+    run_stages(tmp_path, DATA_STAGES)
+    return tmp_path

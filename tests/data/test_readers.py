@@ -1,0 +1,136 @@
+import csv
+import io
+import json
+import tarfile
+
+import pytest
+
+from pipeline.common.errors import UserError
+from pipeline.config.catalogue import catalogue
+from pipeline.config.folders import own_files
+from pipeline.data.readers import READERS
+from pipeline.data.sources import File, fetch
+from pipeline.data.tasks import read_task
+from tests.helpers import REAL_DATA, needs_data
+
+TASKS = catalogue().tasks
+
+
+def read(folder, name, content, split="train"):
+    task, path = TASKS[name], folder / "file"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return list(READERS[task.reader](path, task, getattr(task, split)[0]))
+
+
+def archive(members):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as tar:
+        for name, text in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(text.encode())
+            tar.addfile(info, io.BytesIO(text.encode()))
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+def test_quotes_and_null_words_in_a_tsv_stay_text(tmp_path, encoding, newline):
+    texts = ['"Second', 'third" x', "null", "NA", "line\u0085and\u2028marks"]
+    content = newline.join(["sentence\tlabel", *(f"{text}\t1" for text in texts), ""]).encode(encoding)
+    assert [example.first for example in read(tmp_path, "sst2", content)] == texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("sst2", "sentence\tlabel\na\t1\nb\tc\t0\n", "file, line 3: 3 columns where 2"),
+        ("sst2", "sentence\tlabel\na\t1\n\nb\n", "file, line 4: 1 columns where 2"),
+        ("sst2", "sentence\tlabel\na\tgood\n", "line 2: 'good' is not a label"),
+        ("sst2", "text\tlabel\na\t1\n", "line 1: the header needs one column 'sentence'"),
+        ("sst2", "sentence\tlabel\ncafé\t1\n".encode("cp1252"), "line 2: this is not UTF-8"),
+        ("stsb", "sentence1\tsentence2\tscore\na\tb\t3,5\n", "line 2: the score '3,5' is not a number"),
+        ("stsb", "sentence1\tsentence2\tscore\na\tb\tnan\n", "not a number"),
+        ("rotten-tomatoes", 'text,label,source\n"a,1,x\nb,0,x\n', "quotation mark"),
+        ("dprd", "A met B as he left.\nhe\nA,B\nC\n", "line 1: expected four lines"),
+        ("race", b"not an archive", "not a whole tar archive"),
+        ("race", archive({"RACE/train/high/1.txt": "{}"}), "1.txt is not a RACE passage"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_a_bad_file_is_named_with_its_line(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, name, content)
+
+
+def test_snli_skips_only_pairs_without_a_majority(tmp_path):
+    content = "gold_label\tparse\tsentence1\tsentence2\nneutral\t\tp\th\n-\t\tp\ti\ncontradiction\t\tp\tj\n"
+    one, two = read(tmp_path, "snli", content)
+    assert [(e.first, e.second, e.label) for e in (one, two)] == [("p", "h", 1), ("p", "j", 2)]
+    assert one.group == two.group
+
+
+def test_story_cloze_joins_its_four_sentences(tmp_path):
+    task = TASKS["story-cloze"]
+    header = ["InputStoryid", *(name for names in task.fields.values() for name in names)]
+    csv.writer(text := io.StringIO()).writerows([header, ["id", "A, b.", 'C "d".', "E.", "F.", "No.", "Yes.", 2]])
+    (example,) = read(tmp_path, "story-cloze", text.getvalue())
+    assert (example.first, example.choices, example.label) == ('A, b. C "d". E. F.', ("No.", "Yes."), 1)
+
+
+def test_race_questions_are_grouped_by_passage(tmp_path):
+    item = {"article": "P", "questions": ["q", "r"], "options": [list("abcd"), list("efgh")], "answers": ["B", "D"]}
+    empty = {"article": "P", "questions": [], "options": [], "answers": []}
+    members = {"RACE/dev/middle/1.txt": item, "RACE/dev/high/2.txt": empty, "RACE/train/high/3.txt": item}
+    one, two = read(tmp_path, "race", archive({name: json.dumps(x) for name, x in members.items()}), "dev")
+    assert (one.second, one.choices[int(one.label)], two.choices[int(two.label)]) == ("q", "b", "h")
+    assert (one.group, one.subset) == (two.group, "middle")
+
+
+def test_imdb_reads_only_labelled_reviews(tmp_path):
+    names = ["train/pos/1_9.txt", "train/neg/2_1.txt", "train/unsup/3_0.txt", "train/urls_pos.txt", "test/pos/4_8.txt"]
+    examples = read(tmp_path, "imdb", archive({f"aclImdb/{name}": "a<br />b" for name in names}))
+    assert [(example.first, example.label) for example in examples] == [("a\nb", 0), ("a\nb", 1)]
+
+
+def test_dprd_finds_the_pronoun_after_both_referents(tmp_path):
+    (example,) = read(tmp_path, "dprd", "Ann said she met Bea when she was ill.\nshe\nAnn,Bea\nBea\n\n")
+    assert (example.first, example.second, example.label) == ("Ann said she met Bea when ", " was ill.", 1)
+
+
+def test_row_counts_tell_a_stand_in_from_a_faulty_reader(tmp_path):
+    (tmp_path / "file").write_text("sentence\tlabel\na\t1\n")
+
+    def files(status):
+        return dict.fromkeys(["train.tsv", "dev.tsv"], File(tmp_path / "file", "", status))
+
+    assert read_task(TASKS["sst2"], files("unverified"))[1]["differs"] == ["dev.tsv", "train.tsv"]
+    with pytest.raises(UserError, match="1 rows were read in place of 67349"):
+        read_task(TASKS["sst2"], files("published"))
+
+
+def test_rotten_tomatoes_is_split_without_overlap():
+    splits, _ = read_task(TASKS["rotten-tomatoes"], fetch(catalogue().sources["movie-reviews"]))
+    train, test = ({example.first for example in splits[split]} for split in ("train", "test"))
+    assert len(splits["train"]) + len(splits["test"]) == 8530 and not train & test
+    assert 0.45 < sum(example.label for example in splits["test"]) / len(test) < 0.55
+
+
+# The published counts, then those of the partial copies that this project is developed with.
+WHOLE = {"sst2": [67349, 872], "cola": [8551, 1043], "mrpc": [3668, 408], "rte": [2490, 277]}
+WHOLE |= {"stsb": [5749, 1500], "wnli": [635, 71], "dprd": [1322, 564]}
+PARTIAL = {"race": [21265, 4887, 0], "mnli": [5190, 924, 1613], "qnli": [4468, 995], "qqp": [20496, 3000]}
+PARTIAL |= {"snli": [1666, 200, 400], "scitail": [2126, 1304], "imdb": [1553, 1590]}
+
+
+@needs_data
+@pytest.mark.parametrize("name", WHOLE | PARTIAL)
+def test_real_files_are_read_to_the_last_row(name, monkeypatch):
+    monkeypatch.setenv("LM_ABLATE_DATA", REAL_DATA)
+    task = TASKS[name]
+    source = catalogue().sources[task.source]
+    if not own_files(source):
+        pytest.skip(f"LM_ABLATE_DATA has no {source.folder}")
+    _, about = read_task(task, fetch(source, optional=[split.file for split in task.test]))
+    if name in WHOLE or about["differs"]:
+        assert list(about["rows"].values()) == (WHOLE | PARTIAL)[name]
+        assert bool(about["differs"]) == (name in PARTIAL)
+    else:
+        assert list(about["rows"].values()) == [split.rows for split in task.train + task.dev + task.test]

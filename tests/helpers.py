@@ -1,0 +1,166 @@
+"""Workspaces, tiny settings and made-up text for the tests."""
+
+import importlib
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import chdir
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from ruamel.yaml import YAML
+
+from pipeline.config.merge import merge
+from pipeline.config.params import parse
+from pipeline.config.settings import Model
+
+ROOT = Path(__file__).parents[1]
+REAL_DATA = os.environ.get("LM_ABLATE_DATA")
+needs_data = pytest.mark.skipif(not REAL_DATA, reason="LM_ABLATE_DATA does not name a data folder")
+
+MODELS = {
+    "gpt1": Model(family="gpt1", layers=2, width=16, heads=2, inner=32, context=128, dropout=0.0, init_std=0.1),
+    "lstm": Model(family="lstm", layers=1, width=16, inner=24, context=128, dropout=0.0, init_std=0.1),
+}
+NOUNS = ["dog", "river", "senate", "child", "harvest", "ship", "law", "garden", "bank", "storm", "city", "army"]
+VERBS = ["follows", "builds", "fears", "needs", "joins", "leaves", "praises", "finds", "pays", "hides"]
+ADJECTIVES = ["old", "green", "quiet", "northern", "small", "brave", "public", "distant", "bitter"]
+
+
+def made_up_text(seed, sentences=120):
+    rng = random.Random(seed)
+
+    def phrase():
+        return f"the {rng.choice(ADJECTIVES)} {rng.choice(NOUNS)}"
+
+    return " ".join(
+        f"{phrase().capitalize()} {rng.choice(VERBS)} {phrase()} and {phrase()} {rng.choice(VERBS)} {phrase()}."
+        for _ in range(sentences)
+    )
+
+
+def randomise(model, seed=0):
+    """Weights large enough for a fault to show: every tensor at std 0.1, and norm gains around 1."""
+    torch.manual_seed(seed)
+    for name, parameter in model.named_parameters():
+        parameter.data.normal_(1.0 if "norm.weight" in name else 0.0, 0.1)
+    return model
+
+
+def write_params(folder, *changes):
+    """The project's params.yaml under its smoke profile, with changes to that profile."""
+    params = parse(ROOT / "params.yaml") | {"profile": "smoke"}
+    for change in changes:
+        params["profiles"]["smoke"] = merge(params["profiles"]["smoke"], change)
+    save_params(folder, params)
+
+
+def save_params(folder, params):
+    yaml = YAML(typ="safe", pure=True)
+    yaml.sort_base_mapping_type_on_output = False
+    yaml.representer.ignore_aliases = lambda data: True
+    yaml.dump(params, folder / "params.yaml")
+
+
+def study(**changes):
+    return {"studies": {"gpt1": changes}}
+
+
+def own_corpus(folder):
+    """A data folder whose small made-up corpus takes the place of the real one."""
+    (folder / "sotu").mkdir(parents=True)
+    for n in range(20):
+        (folder / "sotu" / f"{n}.txt").write_text(made_up_text(n))
+    return folder
+
+
+# With own_corpus: the least that still has every kind of stage.
+LEAN = study(
+    corpus={"held_out": 0.15},
+    tasks=["word-order"],
+    zero_shot={"tasks": []},
+    layer_transfer={"tasks": []},
+)
+DATA_STAGES = ["download@gpt1", "tasks@gpt1", "tokenizer@gpt1", "tokenize@gpt1"]
+RUN_STAGES = [f"{stage}@gpt1-{run}" for stage in ("pretrain", "evaluate") for run in ("transformer", "lstm")]
+ALL_STAGES = [*DATA_STAGES, *RUN_STAGES, "report@gpt1"]
+
+
+def plan_file(stage, profile="smoke"):
+    kind, name = stage.split("@")
+    return Path("work", profile, "plan", f"{name}.{kind}.json")
+
+
+def run_stages(folder, stages=ALL_STAGES, profile="smoke"):
+    """`plan` and these stages, in this process."""
+    with chdir(folder):
+        importlib.import_module("stages.plan").main(Path("params.yaml"))
+        for stage in stages:
+            importlib.import_module(f"stages.{stage.split('@')[0]}").main(plan_file(stage, profile))
+
+
+def copy_project(folder):
+    """A git repository with its own copy of the code, which `python -m` there prefers to the installed one."""
+    for name in ("pipeline", "stages"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    (folder / ".dvc").mkdir()
+    for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
+        shutil.copyfile(ROOT / name, folder / name)
+    subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
+    return folder
+
+
+def environment(**changes):
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | changes
+
+
+def command(folder, *arguments, status=0, **variables):
+    """Run `python -m ...`, and return all that it printed."""
+    done = subprocess.run(
+        [sys.executable, "-m", *map(str, arguments)],
+        cwd=folder,
+        env=environment(**variables),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+def interrupt(folder, stage, when, how=signal.SIGTERM):
+    """Start a stage and signal it once `when()` holds. Returns its status and output; it must leave no process."""
+    arguments = [sys.executable, "-m", f"stages.{stage.split('@')[0]}", str(plan_file(stage))]
+    process = subprocess.Popen(arguments, cwd=folder, stderr=subprocess.PIPE, text=True)
+    try:
+        wait_for(lambda: process.poll() is not None or when())
+        assert process.poll() is None, "the stage ended before it could be stopped"
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(how)
+        output = process.communicate(timeout=180)[1]
+    finally:
+        process.kill()
+    wait_for(lambda: not any(map(alive, children)), 30)
+    return process.returncode, output
+
+
+def alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

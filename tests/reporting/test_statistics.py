@@ -1,0 +1,111 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import matthews_corrcoef
+
+from benchmarks.verdicts import MIXES, rates
+from pipeline.api import compare
+from pipeline.reporting.metrics import metric_function
+from pipeline.reporting.statistics import combine, interval, measure
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def test_an_example_worked_by_hand():
+    # Seed means 2 and 4: Vs = 1. Unit means 1, 2 and 6: variance 7. Residuals 0, 1 and -1: MSr = 2. Ve = 2.
+    result = compare([[0, 2, 4], [2, 2, 8]], np.zeros((2, 3)))
+    half = math.sqrt(12.7062**2 * 1 + 4.30265**2 * 2)
+    assert (result.difference, result.low, result.high) == pytest.approx((3, 3 - half, 3 + half), abs=1e-3)
+    assert result.verdict == "unresolved"
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_with_one_source_of_noise_it_is_the_t_test(rng, axis):
+    values = rng.normal(0.7, 1, 6)
+    differences = np.expand_dims(values, axis) + np.zeros((6, 6))
+    result, expected = compare(differences, np.zeros((6, 6))), stats.ttest_1samp(values, 0)
+    assert (result.low, result.high, result.p_value) == pytest.approx(
+        (*expected.confidence_interval(), expected.pvalue)
+    )
+
+
+def test_verdicts(rng):
+    b = rng.normal(size=(4, 50))
+    a = b + 1 + rng.normal(0, 0.1, b.shape)
+    assert [compare(*pair).verdict for pair in ((a, b), (b, a), (a, a), (a[:1], b[:1]))] == [
+        "holds",
+        "reversed",
+        "unresolved",
+        "withheld",
+    ]
+    assert compare(a, a).p_value == 1 and math.isnan(compare(a[:1], b[:1]).low)
+
+
+def test_copies_within_a_group_add_no_evidence(rng):
+    a, b = rng.normal(size=(2, 3, 20)) + rng.normal(size=(2, 1, 20))
+    grouped = compare(a.repeat(5, 1), b.repeat(5, 1), groups=[f"doc {n // 5}" for n in range(100)])
+    assert (grouped.low, grouped.p_value) == pytest.approx((compare(a, b).low, compare(a, b).p_value))
+
+
+def test_the_jackknife_of_a_mean_is_the_default_also_with_unequal_groups(rng):
+    (a, b), groups = rng.normal(size=(2, 3, 60)) + rng.normal(size=(2, 1, 60)), rng.integers(12, size=60)
+    default, jackknifed = compare(a, b, groups), compare(a, b, groups, np.mean)
+    assert (default.difference, default.low) == pytest.approx(((a - b).mean(), jackknifed.low))
+
+
+def test_the_remembered_jackknife_equals_the_plain_one(rng):
+    rows = rng.integers(2, size=(1, 25, 2)).astype(float)
+    whole = matthews_corrcoef(*rows[0].T)
+    plain = [25 * whole - 24 * matthews_corrcoef(*np.delete(rows[0], n, 0).T) for n in range(25)]
+    assert measure(rows, None, metric_function("matthews")).units[""][0] == pytest.approx(100 * np.array(plain))
+
+
+def test_an_average_adds_the_noise_of_separate_examples_and_pairs_that_of_shared_ones(rng):
+    values = rng.normal(size=(1, 40)).repeat(3, 0)
+    one, same, other = (measure(values, None, None, name) for name in "aab")
+    width = np.ptp(interval(one))
+    assert np.ptp(interval(combine([one, same], [0.5, 0.5]))) == pytest.approx(width)
+    assert np.ptp(interval(combine([one, other], [0.5, 0.5]))) == pytest.approx(width / math.sqrt(2))
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"), [("accuracy", 60), ("f1", 200 / 3), ("matthews", 100 / 6), ("pearson", 100 / 6)]
+)
+def test_metrics_on_a_small_confusion_matrix(metric, expected):
+    assert metric_function(metric)(np.array([[1, 1], [1, 1], [1, 0], [0, 1], [0, 0.0]])) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", ["matthews", "pearson", "spearman"])
+def test_a_constant_prediction_correlates_with_nothing(metric):
+    assert metric_function(metric)(np.array([[1, 1], [1, 0], [1, 0.0]])) == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((np.ones((2, 3)), np.ones((2, 4))), "seeds, examples"),
+        ((np.ones(3), np.ones(3)), "seeds, examples"),
+        ((np.full((2, 3), np.nan), np.ones((2, 3))), "finite"),
+        ((np.ones((2, 3)), np.ones((2, 3)), [1, 2]), "one entry"),
+        ((np.ones((2, 3)), np.ones((2, 3)), [1, 1, 1]), "two independent"),
+        ((np.ones((2, 3)), np.ones((2, 3)), None, lambda row: math.nan), "metric must"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        compare(*arguments)
+
+
+QUICK_MIXES = ["seeds", "examples", "all three alike"]
+
+
+@pytest.mark.parametrize("seeds", [3, 5])
+@pytest.mark.parametrize("mix", [m if m in QUICK_MIXES else pytest.param(m, marks=pytest.mark.slow) for m in MIXES])
+def test_ties_seldom_get_a_verdict_and_real_gaps_are_found(mix, seeds):
+    false, found = rates(MIXES[mix], seeds)
+    assert false <= 0.06 and found >= 0.70

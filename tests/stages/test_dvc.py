@@ -1,0 +1,60 @@
+"""One study through real DVC, edited step by step as a user would."""
+
+import json
+import re
+import subprocess
+
+from pipeline.common.files import read_json
+from tests.helpers import ALL_STAGES, LEAN, command, copy_project, own_corpus, study, write_params
+
+
+def git(folder, *arguments):
+    subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def test_dvc_reruns_only_what_an_edit_touches(tmp_path):
+    (project := tmp_path / "my project").mkdir()
+    copy_project(project)
+    data = str(own_corpus(tmp_path / "data"))
+
+    def dvc(*arguments):
+        return command(project, "dvc", *arguments, LM_ABLATE_DATA=data)
+
+    def repro(*arguments):
+        """The stages that ran, and the jobs that they did."""
+        output = dvc(*(arguments or ["repro"]))
+        return set(re.findall(r"Running stage '(.*)'", output)), set(re.findall(r"\[\d+/\d+\] (.*)", output))
+
+    write_params(project, LEAN)
+    assert repro("repro", "report@gpt1")[0] == {"plan", *ALL_STAGES}
+    first = (project / "reports/smoke/gpt1/results.csv").read_text()
+    assert first.count("stand-in") == 4  # the corpus is not the published one
+    assert "rows.full.word-order" in dvc("metrics", "show")
+    assert "reports/smoke/plots/gpt1/gpt1-lstm-held_out_loss.csv" in json.loads(dvc("plots", "show", "--json"))["data"]
+
+    for file in ("params.yaml", "pipeline/models/attention.py"):
+        with (project / file).open("a") as text:
+            text.write("# a comment\n")
+    assert repro() == ({"plan"}, set())
+
+    # A fine-tuning edit, made the way that experiments make it.
+    git(project, "config", "user.name", "test")
+    git(project, "config", "user.email", "test@example.org")
+    git(project, "add", ".")
+    git(project, "commit", "-m", "First run")
+    stages, jobs = repro("exp", "run", "-S", "runs.gpt1-lstm.finetune.lr=1e-4")
+    assert stages == {"plan", "evaluate@gpt1-lstm", "report@gpt1"}
+    assert jobs == {"lstm seed 1, word-order", "lstm seed 2, word-order"}
+    assert read_json(project / "work/smoke/plan/gpt1-lstm.evaluate.json")["rows"]["lstm"]["finetune"]["lr"] == 0.0001
+
+    write_params(project, LEAN, {"seeds": 3})
+    _, jobs = repro()
+    assert len(jobs) == 2 + 4 and all("seed 3" in job for job in jobs)
+
+    write_params(project, LEAN)
+    assert repro()[1] == set()
+    assert (project / "reports/smoke/gpt1/results.csv").read_text() == first
+
+    write_params(project, LEAN, study(pretrain={"stpes": 1}))
+    output = command(project, "dvc", "repro", status=255, LM_ABLATE_DATA=data)
+    assert "nearest is 'steps'" in output and "Traceback" not in output

@@ -1,0 +1,157 @@
+"""Every stage of the smoke profile, on its real text, in one process."""
+
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import urllib.request
+from contextlib import chdir, suppress
+
+import pandas as pd
+import psutil
+import pytest
+from mlflow import MlflowClient
+from typer.testing import CliRunner
+
+from pipeline import api
+from pipeline.cli import app
+from pipeline.common.files import read_json
+from pipeline.tracking.replay import replay
+from tests.helpers import ALL_STAGES, ROOT, alive, command, plan_file, run_stages, study, wait_for, write_params
+
+ROWS = ["full", "no-pretraining", "no-aux-lm", "lstm"]
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smoke")
+    write_params(folder)
+    shutil.copy(ROOT / "dvc.yaml", folder)
+    run_stages(folder)
+    return folder
+
+
+def tracked(uri):
+    """All that MLflow holds, by the name of the run."""
+    client = MlflowClient(uri)
+    runs = client.search_runs([client.get_experiment_by_name("gpt1").experiment_id])
+    assert len({run.info.run_name for run in runs}) == len(runs)
+    return {
+        run.info.run_name: (
+            run.info.status,
+            run.data.params,
+            {key: value for key, value in run.data.tags.items() if "owner" not in key},
+            {
+                k: sorted((m.step, m.value) for m in client.get_metric_history(run.info.run_id, k))
+                for k in run.data.metrics
+            },
+        )
+        for run in runs
+    }
+
+
+def test_the_report_has_table_5_and_both_halves_of_figure_2(smoke):
+    with chdir(smoke):
+        results = api.results("smoke")
+    assert results.groupby("table").size().to_dict() == {
+        "Table 5": 4 * 4,  # rows x tasks
+        "Figure 2 (left)": 4,  # none, 0, 1 and 2 layers
+        "Figure 2 (right)": 2 * 3 * 3,  # runs x snapshots x tasks
+    }
+    assert results.value.between(0, 100).all() and (results.low <= results.high).all() and set(results.seeds) == {2}
+    assert results["flags"].str.contains("probe").tolist() == (results.column != "Rotten Tomatoes").tolist()
+    assert not results["flags"].str.contains("stand-in").any() and results.published.isna().all()
+
+    report = smoke / "reports/smoke/gpt1"
+    for stem in ("table5", "claims", "figure2-left", "figure2-right", "pretraining"):
+        assert all((report / f"{stem}.{kind}").stat().st_size for kind in ("md", "tex", "csv"))
+    assert (report / "figure2-left.png").read_bytes().startswith(b"\x89PNG")
+    table = (report / "table5.md").read_text()
+    assert "74.7" in table and all(f"{n:,}" in table for n in pd.read_csv(report / "pretraining.csv").parameters)
+
+
+def test_the_ends_of_the_layer_curve_are_rows_of_table_5(smoke):
+    curve = pd.read_csv(smoke / "reports/smoke/gpt1/figure2-left.csv").jobs.tolist()
+    rows = pd.read_csv(smoke / "reports/smoke/gpt1/table5.csv").query("column == 'word-order'").jobs.tolist()
+    assert [curve[-1], curve[0]] == rows[:2] and len(set(curve)) == 4
+    provenance = (smoke / "reports/smoke/gpt1/provenance.json").read_text()
+    assert all(key in provenance for keys in curve + rows for key in keys.split(";"))
+
+
+def test_a_report_is_made_again_byte_for_byte_from_the_results_alone(smoke, tmp_path):
+    shutil.copy(smoke / "params.yaml", tmp_path)
+    shutil.copytree(smoke / "work/smoke/gpt1/results", tmp_path / "work/smoke/gpt1/results")
+    shutil.copy(smoke / "work/smoke/gpt1/sources.json", tmp_path / "work/smoke/gpt1")
+    run_stages(tmp_path, ["report@gpt1"])
+    old, new = ({p.relative_to(f): p.read_bytes() for p in (f / "reports").rglob("*.*")} for f in (smoke, tmp_path))
+    assert old == new
+
+
+def test_mlflow_has_one_finished_run_for_each_row_and_seed(smoke):
+    runs = tracked(f"sqlite:///{smoke}/mlflow.db")
+    assert set(runs) == {f"{row} seed {seed} (smoke)" for row in ROWS for seed in (1, 2)}
+    assert {status for status, *_ in runs.values()} == {"FINISHED"}
+    (_, full, _, curves), (_, no_aux, tags, _) = (runs[f"{row} seed 1 (smoke)"] for row in ("full", "no-aux-lm"))
+    assert {key for key in full if full[key] != no_aux[key]} == {"row", "finetune.lm_weight"}
+    assert (tags["row"], tags["seed"], tags["profile"]) == ("no-aux-lm", "1", "smoke")
+    assert [step for step, _ in curves["pretrain/loss"]] == list(range(1, 21))
+    assert [step for step, _ in curves["layers/word-order"]] == [-1, 0, 1, 2]
+    assert "pretrain/loss" not in runs["no-pretraining seed 1 (smoke)"][3]
+    table = read_json(smoke / "reports/smoke/metrics/gpt1.json")["rows"]
+    for row in ROWS:
+        scores = [runs[f"{row} seed {seed} (smoke)"][3]["score/Rotten Tomatoes"][0][1] for seed in (1, 2)]
+        assert sum(scores) / 2 == pytest.approx(table[row]["rotten-tomatoes"], abs=1e-3)
+
+
+def test_mlflow_is_rebuilt_from_the_outputs_without_duplicates(smoke, tmp_path, monkeypatch):
+    monkeypatch.chdir(smoke)
+    assert replay() == 0
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{tmp_path}/rebuilt.db")
+    assert [replay(), replay()] == [8, 0]
+    client = MlflowClient(uri)
+    lost, unfinished, *_ = client.search_runs([client.get_experiment_by_name("gpt1").experiment_id])
+    client.delete_run(lost.info.run_id)
+    client.set_terminated(unfinished.info.run_id, "KILLED")
+    assert replay() == 2
+    assert tracked(uri) == tracked(f"sqlite:///{smoke}/mlflow.db")
+
+
+def test_the_ui_serves_the_runs_and_leaves_no_process(smoke):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "--port" in command(smoke, "pipeline.cli", "ui", "--port", port, status=2)
+
+    def experiment():
+        url = f"http://127.0.0.1:{port}/api/2.0/mlflow/experiments/get-by-name?experiment_name=gpt1"
+        with suppress(OSError), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
+            return json.load(reply)
+
+    arguments = [sys.executable, "-m", "pipeline.cli", "ui", "--port", str(port), "--json"]
+    with subprocess.Popen(arguments, cwd=smoke, stdout=subprocess.PIPE) as server:
+        try:
+            assert json.loads(server.stdout.readline()) == {"added": 0, "url": f"http://127.0.0.1:{port}"}
+            assert wait_for(experiment)["experiment"]["name"] == "gpt1"
+            children = psutil.Process(server.pid).children(recursive=True)
+        finally:
+            server.terminate()
+    wait_for(lambda: not any(map(alive, children)), 30)
+
+
+def test_show_prints_the_table_and_the_verdicts(smoke, monkeypatch):
+    monkeypatch.chdir(smoke)
+    shown = CliRunner().invoke(app, ["show"]).stdout
+    assert all(words in shown for words in ("Table 5", "LSTM w/ aux LM", "74.7", "pretraining-helps"))
+    assert len(json.loads(CliRunner().invoke(app, ["show", "gpt1", "--json"]).stdout)["claims"]) == 3
+    assert "nearest is 'gpt1'" in command(smoke, "pipeline.cli", "show", "gtp1", status=2)
+
+
+def test_a_disabled_study_leaves_empty_outputs_and_imports_no_torch(tmp_path):
+    write_params(tmp_path, study(enabled=False))
+    script = "import importlib, pathlib, sys\n"
+    for stage, path in [("plan", "params.yaml"), *((s.split("@")[0], plan_file(s)) for s in ALL_STAGES)]:
+        script += f"importlib.import_module('stages.{stage}').main(pathlib.Path({str(path)!r}))\n"
+    script += "assert not {'torch', 'mlflow'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert list((tmp_path / "work/smoke/gpt1/results/gpt1-lstm").iterdir()) == []
+    assert read_json(tmp_path / "reports/smoke/metrics/gpt1.json") == {}
