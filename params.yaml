@@ -9,11 +9,11 @@ studies:
     paper: gpt1
     corpus: {source: sotu, held_out: 0.15}
     tokenizer: {vocabulary: 1024, normalise: nfkc-lowercase}
-    probes: {train: 4000, test: 1500, words: 10}
-    model: {family: gpt1, layers: 2, width: 64, heads: 4, inner: 256, context: 32, dropout: 0.0, init_std: 0.12}
-    pretrain: {steps: 1000, batch: 32, length: 32, lr: 8e-3, warmup: 0.1, snapshots: 4}
-    finetune: {epochs: 1, batch: 32, length: 32, examples: 4000, lr: 2e-3, warmup: 0.1, lm_weight: 0.5}
-    tasks: [word-order, continuation, rotten-tomatoes]
+    probes: {train: 10000, test: 2000, words: 10}
+    model: {family: gpt1, layers: 2, width: 64, heads: 4, inner: 256, context: 32, dropout: 0.0, init_std: 0.1}
+    pretrain: {steps: 1000, batch: 32, length: 32, lr: 8e-3, warmup: 0.3, snapshots: 4}
+    finetune: {epochs: 1, batch: 32, length: 32, examples: 10000, lr: 8e-3, warmup: 0.2, lm_weight: 0.5}
+    tasks: [word-order, rotten-tomatoes]
     layer_transfer: {row: full, tasks: [word-order]}
     zero_shot: {tasks: [word-order, rotten-tomatoes, continuation], examples: 400}
     rows:
@@ -32,7 +32,8 @@ runs:
   gpt1-lstm: {study: gpt1, model: {family: lstm, layers: 1, inner: 128}, pretrain: {lr: 1.6e-2}}
 
 profiles:
-  quick: {}
+  quick: # each row has the best of the same three fine-tuning rates on pilot seeds: docs/gpt1.md
+    studies: {gpt1: {rows: {no-aux-lm: {finetune: {lr: 2e-3}}}}}
 
   smoke: # every stage for a few steps, for the tests; its numbers mean nothing
     seeds: 2

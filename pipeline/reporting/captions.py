@@ -40,6 +40,12 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
     return found
 
 
+def rate_notes(results: Results) -> list[str]:
+    rates = {row.label: results.runs[row.run].rows[name].finetune.lr for name, row in results.plan.rows.items()}
+    listed = "; ".join(f"{label} {rate:g}" for label, rate in rates.items())
+    return [f"The rows have their own fine-tuning rates: {listed}."] if len(set(rates.values())) > 1 else []
+
+
 def _with(cells: list[Cell], flag: str) -> list[str]:
     return list(dict.fromkeys(cell.column for cell in cells if flag in cell.flags))
 

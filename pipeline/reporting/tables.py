@@ -6,7 +6,7 @@ from statistics import mean
 import pandas as pd
 
 from pipeline.config.columns import available_columns, column_of
-from pipeline.reporting.captions import caption, notes, scale
+from pipeline.reporting.captions import caption, notes, rate_notes, scale
 from pipeline.reporting.cells import Cell
 from pipeline.reporting.published import published, published_rows
 from pipeline.reporting.render import Grid, Table, panels
@@ -49,6 +49,7 @@ def paper_table(results: Results, name: str) -> Table | None:
     if ablation:
         counts = [f"{results.pretraining(row.run)[0]['parameters']:,}" for row in plan.rows.values()]
         grid = [[line[0], count, *line[1:]] for line, count in zip(grid, ["Parameters", *counts], strict=True)]
+        remarks += rate_notes(results)
     grids = panels(grid)
     if lacking:
         rows = published_rows(plan.paper, name)

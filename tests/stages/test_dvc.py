@@ -42,7 +42,7 @@ def test_dvc_reruns_only_what_an_edit_touches(tmp_path):
     git(project, "config", "user.email", "test@example.org")
     git(project, "add", ".")
     git(project, "commit", "-m", "First run")
-    stages, jobs = repro("exp", "run", "-S", "runs.gpt1-lstm.finetune.lr=1e-4")
+    stages, jobs = repro("exp", "run", "-S", "+runs.gpt1-lstm.finetune.lr=1e-4")
     assert stages == {"plan", "evaluate@gpt1-lstm", "report@gpt1"}
     assert jobs == {"lstm seed 1, word-order", "lstm seed 2, word-order"}
     assert read_json(project / "work/smoke/plan/gpt1-lstm.evaluate.json")["rows"]["lstm"]["finetune"]["lr"] == 0.0001
