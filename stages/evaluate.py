@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.common.files import fresh_folder, link_tree, read_json, write_json
 from pipeline.common.hashing import digest, file_sha256, folder_digest
+from pipeline.config.parts import finetune_of, parts_of
 from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part
 from pipeline.tracking.live import Placed
 from pipeline.training.jobs import Job
@@ -25,7 +26,7 @@ def evaluation_jobs(plan: EvaluatePlan) -> list[Placed]:
         weights = [file_sha256(path) for path in sorted(pretrained.rglob("*.safetensors"))]
         identity = plan.model_dump(include={"model", "threads", "code"}) | {"seed": seed}
         identity |= {"weights": digest(weights), "tokenizer": folder_digest(pretrained / "tokenizer")}
-        for part in plan.parts():
+        for part in parts_of(plan):
             job = _job(plan, seed, part, identity | {"data": task_digest(part.task)})
             placed.append(Placed(job, seed, part))
     return placed
@@ -45,7 +46,7 @@ def _job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any]) ->
         settings = {"examples": plan.zero_shot.examples, "length": length}
         label = f"{plan.run} seed {seed}, zero-shot {part.task}"
         return Job(label, "pipeline.evaluation.zero_shot:zero_shot", arguments | settings, identity | settings)
-    config = plan.finetune(part)
+    config = finetune_of(plan, part)
     return Job(
         f"{part.row} seed {seed}, {part.task}" + ("" if part.kind == "rows" else f", transfer {part.transfer}"),
         "pipeline.evaluation.finetune:finetune",

@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -17,6 +17,17 @@ def nearest(word: object, valid: Iterable[str]) -> str:
         return "There is none to choose from."
     best = difflib.get_close_matches(str(word).lower(), words, n=1, cutoff=0)[0]
     return f"The nearest is '{best}' (of: {', '.join(words)})."
+
+
+def require(condition: object, key: str, problem: str) -> None:
+    if not condition:
+        raise UserError(f"{key} {problem}")
+
+
+def one_of(value: str, valid: Collection[str], key: str, what: str) -> None:
+    if value not in valid:
+        stated = f"is '{value}', which is not {what}" if value else f"is missing; it names {what}"
+        raise UserError(f"{key} {stated}. {nearest(value, valid)}")
 
 
 @contextmanager

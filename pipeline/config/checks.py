@@ -1,24 +1,11 @@
 """Refuse settings that are each valid but cannot work together."""
 
-from collections.abc import Collection
-
-from pipeline.common.errors import UserError, nearest
+from pipeline.common.errors import one_of, require
 from pipeline.config.catalogue import catalogue
 from pipeline.config.columns import available_columns
 from pipeline.config.merge import row_finetune
 from pipeline.config.registry import FAMILIES, OBJECTIVES
 from pipeline.config.settings import Optimisation, Params, Profile, Run, Study
-
-
-def require(condition: object, key: str, problem: str) -> None:
-    if not condition:
-        raise UserError(f"{key} {problem}")
-
-
-def one_of(value: str, valid: Collection[str], key: str, what: str) -> None:
-    if value not in valid:
-        stated = f"is '{value}', which is not {what}" if value else f"is missing; it names {what}"
-        raise UserError(f"{key} {stated}. {nearest(value, valid)}")
 
 
 def check_names(params: Params) -> None:

@@ -1,6 +1,6 @@
 """Which columns of a table a study's tasks can fill."""
 
-from pipeline.config.catalogue import Paper, Task
+from pipeline.config.catalogue.entries import Paper, Task
 
 
 def available_columns(tasks: dict[str, Task], paper: Paper) -> list[str]:

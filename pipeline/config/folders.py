@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.common.errors import UserError
-from pipeline.config.catalogue import Source
+from pipeline.config.catalogue.entries import Source
 
 DATA_VARIABLE = "LM_ABLATE_DATA"
 

@@ -17,7 +17,7 @@ def load_params(path: Path) -> Params:
     try:
         return Params.model_validate(tree)
     except ValidationError as error:
-        raise UserError(f"{path}: {explain(error.errors())}") from None
+        raise UserError(f"{path}: {explain(error.errors(), Params)}") from None
 
 
 def parse(path: Path) -> Any:
@@ -42,27 +42,29 @@ def parse(path: Path) -> Any:
         raise UserError(f"{where}: not valid YAML: {getattr(error, 'problem', error)}.") from None
 
 
-def explain(errors: list[ErrorDetails]) -> str:
+def explain(errors: list[ErrorDetails], root: type[BaseModel]) -> str:
     """The first fault in words. A key that takes several types has one error for each."""
     first = errors[0]
-    keys, owner = locate(first["loc"])
+    keys, owner = locate(first["loc"], root)
     key = ".".join(keys) or "the top level"
     if first["type"] in ("extra_forbidden", "invalid_key"):
         hint = " Write nested keys, not dotted ones." if "." in keys[-1] else ""
         return f"unknown key {key}. {nearest(keys[-1], owner.model_fields)}{hint}"
     if first["type"] in ("model_type", "dict_type"):
         return f"{key} should hold `key: value` pairs ({{}} for none), not {first['input']!r}."
+    if first["type"] == "missing":
+        return f"{key} is missing."
     if first["type"] == "string_pattern_mismatch":
         return f"{key}: a name may hold only letters, digits, - and _, and starts with a letter or digit."
-    wishes = [e["msg"].removeprefix("Input should be ") for e in errors if locate(e["loc"])[0] == keys]
+    wishes = [e["msg"].removeprefix("Input should be ") for e in errors if locate(e["loc"], root)[0] == keys]
     return f"{key} should be {' or '.join(wishes)}, not {first['input']!r}."
 
 
-def locate(location: tuple[int | str, ...]) -> tuple[list[str], type[BaseModel]]:
+def locate(location: tuple[int | str, ...], root: type[BaseModel]) -> tuple[list[str], type[BaseModel]]:
     """The keys that lead to an error, without pydantic's own labels, and the group that holds the last."""
     keys: list[str] = []
-    owner: type[BaseModel] = Params
-    kind: Any = Params
+    owner = root
+    kind: Any = root
     for part in location:
         if isinstance(kind, type) and issubclass(kind, BaseModel):
             owner, field = kind, kind.model_fields.get(str(part))

@@ -7,7 +7,8 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import fresh_folder, write_json
 from pipeline.common.hashing import digest, file_sha256
 from pipeline.config import plans
-from pipeline.config.catalogue import Source, catalogue
+from pipeline.config.catalogue import catalogue
+from pipeline.config.catalogue.entries import Source
 from pipeline.config.checks import check_names, check_profile
 from pipeline.config.code import ROOT, code_hash
 from pipeline.config.folders import own_files, package_files, plan_folder

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from pipeline.common.errors import UserError
-from pipeline.config.catalogue import Paper, Source, Task
+from pipeline.config.catalogue.entries import Paper, Source, Task
 from pipeline.config.folders import Folders
 from pipeline.config.settings import (
     Claim,
@@ -95,21 +95,6 @@ class EvaluatePlan(Plan):
     model: Model
     seeds: list[int]
     threads: int
-
-    def parts(self) -> list[Part]:
-        """What is evaluated for each seed."""
-        points: list[Literal["none"] | int] = ["none", *range(self.model.layers + 1)]
-        parts = []
-        for name, row in self.rows.items():
-            parts += [Part(kind="rows", row=name, task=task) for task in row.tasks]
-            parts += [Part(kind="layers", row=name, task=t, transfer=n) for t in row.layer_tasks for n in points]
-        return parts + [Part(kind="zero-shot", task=task) for task in self.zero_shot.tasks]
-
-    def finetune(self, part: Part) -> Finetune:
-        """A part's settings, spelt so that equal work looks equal."""
-        settings = self.rows[part.row].finetune
-        transfer = settings.transfer if part.transfer is None else part.transfer
-        return settings.model_copy(update={"transfer": "all" if transfer == self.model.layers else transfer})
 
     def rows_with(self, part: Part) -> list[str]:
         """The rows that a part speaks of. Pretraining says nothing of a row that uses none of it."""

@@ -72,7 +72,7 @@ class Finetune(Optimisation):
 
 class ZeroShot(Frozen):
     tasks: list[str] = []
-    examples: PositiveInt | None = None  # score a fixed sample of at most so many
+    examples: Annotated[int, Field(ge=20)] | None = None  # score a fixed sample of at most so many
 
 
 class LayerTransfer(Frozen):

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from pipeline.common.errors import UserError, nearest
 from pipeline.common.hashing import digest
-from pipeline.config.catalogue import Split, Task
+from pipeline.config.catalogue.entries import Split, Task
 from pipeline.data.examples import Example
 from pipeline.data.sources import open_bytes
 from pipeline.data.text import decode, read_text
@@ -46,11 +46,14 @@ def records(path: Path, task: Task) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def read_table(path: Path, task: Task, split: Split) -> Iterator[Example]:
+    skipped = task.skip_label and task.skip_label.casefold()
     for line, record in records(path, task):
-        cells = {field: [record[name] for name in names] for field, names in task.fields.items()}
-        label = cells["label"][0].strip().casefold()
-        if label == task.skip_label or any(record[name].strip() != value for name, value in task.only.items()):
+        cells = {field: [record[name].strip() for name in names] for field, names in task.fields.items()}
+        label = cells["label"][0].casefold()
+        if label == skipped or any(record[name].strip() != value for name, value in task.only.items()):
             continue
+        if not any(cells["first"] + cells.get("second", [])):
+            raise UserError(f"{path}, line {line}: the row has a label but no text. Mend or remove it.")
         yield Example(
             first=" ".join(cells["first"]),
             second=" ".join(cells.get("second", [])),
@@ -62,7 +65,7 @@ def read_table(path: Path, task: Task, split: Split) -> Iterator[Example]:
 
 
 def _label(text: str, labels: list[str], where: str) -> float:
-    if labels:
+    if labels := [label.casefold() for label in labels]:
         if text not in labels:
             raise UserError(f"{where}: '{text}' is not a label of this task. {nearest(text, labels)}")
         return labels.index(text)

@@ -21,7 +21,7 @@ import requests
 from pipeline.common.errors import UserError
 from pipeline.common.files import replacing
 from pipeline.common.hashing import digest
-from pipeline.config.catalogue import Download, Source
+from pipeline.config.catalogue.entries import Download, Source
 from pipeline.config.folders import DATA_VARIABLE, data_folder, own_files, package_files
 
 RETRIES = 3

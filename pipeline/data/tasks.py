@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline.common.errors import UserError
 from pipeline.common.files import fresh_folder, write_json
-from pipeline.config.catalogue import Task
+from pipeline.config.catalogue.entries import Task
 from pipeline.config.plans import TasksPlan
 from pipeline.data.corpus import documents
 from pipeline.data.examples import Example, hold_out, write_examples

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.common.hashing import derive_seed
-from pipeline.config.catalogue import Task
+from pipeline.config.catalogue.entries import Task
 from pipeline.evaluation.inputs import NEW_TOKENS, Encoded, pad
 from pipeline.models.base import LanguageModel, build_model
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pipeline.common.files import write_json
 from pipeline.common.hashing import derive_seed
-from pipeline.config.catalogue import Task
+from pipeline.config.catalogue.entries import Task
 from pipeline.config.settings import Finetune, Model
 from pipeline.data.examples import read_examples, sample
 from pipeline.data.tokenizer import Tokenizer
@@ -21,7 +21,7 @@ from pipeline.models.weights import load_model
 from pipeline.training.devices import prepare_device
 from pipeline.training.jobs import Context, Update
 from pipeline.training.meter import Meter, require_finite
-from pipeline.training.optimiser import build_optimiser, linear
+from pipeline.training.optimiser import build_optimiser
 
 
 def finetune(
@@ -55,6 +55,10 @@ def finetune(
     table = prediction_table(test, predictions.tolist()).assign(truncated=[e.truncated for e in test_inputs])
     table.to_parquet(folder / "predictions.parquet", index=False)
     write_json(folder / "finetuning.json", {"examples": len(train), "history": history})
+
+
+def linear(progress: float) -> float:
+    return 1 - progress
 
 
 def fit(

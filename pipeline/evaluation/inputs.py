@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pipeline.config.catalogue import Kind
+from pipeline.config.catalogue.entries import Kind
 from pipeline.data.examples import Example
 from pipeline.data.tokenizer import Tokenizer
 

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import roc_curve
 
 from pipeline.common.files import read_json
-from pipeline.config.catalogue import Task
+from pipeline.config.catalogue.entries import Task
 from pipeline.config.settings import Model
 from pipeline.data.examples import Example, read_examples, sample
 from pipeline.data.tokenizer import Tokenizer

@@ -19,7 +19,6 @@ FIELDS = [
 ]
 REASONS = {
     "not-learnt": "a run did not beat the unigram model",
-    "collapsed": "a seed collapsed",
     "missing-seed": "a seed is missing",
 }
 
@@ -40,9 +39,13 @@ def why_withheld(better: Measurement, worse: Measurement) -> str:
     for flag, reason in REASONS.items():
         if flag in better.flags | worse.flags:
             return reason
+    if collapsed := better.collapsed + worse.collapsed:
+        return f"a seed collapsed ({collapsed[0]})"
     if len(better.seeds) < 2:
         return "one seed"
-    return "both rows are at chance" if better.at_chance and worse.at_chance else ""
+    if better.at_chance and worse.at_chance:
+        return "both rows are at chance"
+    return "every seed of a pretrained row collapsed" if better.constant or worse.constant else ""
 
 
 def _judge(results: Results, claim: Claim) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pipeline.config.columns import column_of
+from pipeline.config.parts import parts_of
 from pipeline.reporting.captions import caption, notes
 from pipeline.reporting.cells import Cell
 from pipeline.reporting.render import Table, panels
@@ -31,7 +32,7 @@ def _curves(results: Results, title: str, axis: str, points: list[tuple[int, Cel
 def layer_curves(results: Results) -> Curves | None:
     points = []
     for run, plan in results.runs.items():
-        for part in (part for part in plan.parts() if part.kind == "layers"):
+        for part in (part for part in parts_of(plan) if part.kind == "layers"):
             column = column_of(part.task, plan.tasks, results.plan.layout)
             cell = Cell(LEFT, str(part.transfer), column, run, results.column(run, part, column))
             points.append((part.transfer if isinstance(part.transfer, int) else -1, cell))
@@ -43,7 +44,7 @@ def zero_shot_curves(results: Results) -> Curves | None:
     points = []
     for run, plan in results.runs.items():
         for step in map(int, results.pretraining(run)[0]["weights"]):
-            for part in (part for part in plan.parts() if part.kind == "zero-shot"):
+            for part in (part for part in parts_of(plan) if part.kind == "zero-shot"):
                 column = plan.tasks[part.task].main_column
                 points.append(
                     (step, Cell(RIGHT, f"{run}, {step}", column, run, results.column(run, part, column, step)))

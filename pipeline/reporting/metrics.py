@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from pipeline.config.catalogue import Column, Metric, Task
+from pipeline.config.catalogue.entries import Column, Metric, Task
 
 UNITS: dict[Metric, str] = {
     "accuracy": "accuracy_pct",

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pipeline.common.files import read_json, write_json, write_text
+from pipeline.config.parts import parts_of
 from pipeline.config.plans import PRETRAINING, ReportPlan
 from pipeline.reporting import cells, claims, tables
 from pipeline.reporting.captions import scale
@@ -63,7 +64,7 @@ def _provenance(results: Results) -> dict[str, Any]:
     runs = {}
     for run, plan in results.runs.items():
         keys: dict[str, list[str]] = {}
-        for part in [PRETRAINING, *plan.parts()]:
+        for part in [PRETRAINING, *parts_of(plan)]:
             for folder in results.folders(run, part).values():
                 job = read_json(folder / "job.json")
                 if job["provenance"] not in made:
@@ -102,7 +103,9 @@ def _write_metrics(plan: ReportPlan, ablation: Table, pretraining: pd.DataFrame)
     for cell in ablation.cells:
         metrics[names[cell.row]][file_stem(cell.column)] = round(cell.measurement.scores.mean, 3)
     losses = pretraining.set_index("run").held_out_loss.round(4).to_dict()
-    write_json(plan.folders.metrics, {"rows": metrics, "held_out_loss": losses})
+    stand_in = ", ".join(dict.fromkeys(file_stem(cell.column) for cell in ablation.cells if "stand-in" in cell.flags))
+    marks = {"stand_in": stand_in} if stand_in else {}
+    write_json(plan.folders.metrics, {"rows": metrics, "held_out_loss": losses} | marks)
 
 
 def _write_plots(results: Results, zero_shot: Curves | None) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
+from pipeline.config.parts import finetune_of
 from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part, ReportPlan
 from pipeline.reporting.metrics import UNITS, chance, metric_function, subset
 from pipeline.reporting.statistics import Scores, combine, interval, measure
@@ -28,6 +29,8 @@ class Measurement:
     unit: str
     protocol: str
     flags: frozenset[str]
+    collapsed: list[str]  # which seeds, on which columns
+    constant: bool  # pretrained, yet every seed gives one answer to everything
     jobs: list[str]  # their keys in the store and in provenance.json
 
     @property
@@ -90,20 +93,24 @@ class Results:
         tables = [table if step is None else table[table.step == step] for table in tables]
         values = np.stack([table[["prediction", "label"]].to_numpy() for table in tables])  # [S, N, 2]
         groups, units = tables[0].group.to_numpy(), f"{part.task} {column.subset}"
+        if len(set(groups)) < 2:
+            raise UserError(f"{name} was scored on one independent example. Raise zero_shot.examples.")
         if column.metric == "accuracy":
             scores = measure(100.0 * (values[..., 0] == values[..., 1]), groups, None, units)
         else:
             scores = measure(values, groups, metric_function(column.metric), units)
 
         zero_shot = part.kind == "zero-shot"
-        pretrained = zero_shot or self.runs[run].finetune(part).transfer != "none"
+        pretrained = zero_shot or finetune_of(self.runs[run], part).transfer != "none"
         level, truncated = chance(tables[0], task, column), float(tables[0].truncated.mean())
+        varied = np.ptp(values[..., 0], axis=1) > 0
+        collapsed = [] if zero_shot else [f"seed {seeds[n]} on {name}" for n in _collapsed(scores, varied, level)]
         flags = {
             "stand-in": about["differs"] or (self.corpus["differs"] and (pretrained or task.probe)),
             "probe": task.probe,
             "not-learnt": pretrained and not self.learnt(run),
             "truncated": truncated,
-            "collapsed": not zero_shot and _collapsed(scores, values[..., 0], level),
+            "collapsed": collapsed,
             "missing-seed": len(self.folders(run, part)) < len(self.plan.seeds),
         }
         if zero_shot:
@@ -120,19 +127,20 @@ class Results:
             unit=UNITS[column.metric],
             protocol=f"{how}; scored on {scored}",
             flags=frozenset(flag for flag, raised in flags.items() if raised),
+            collapsed=collapsed,
+            constant=pretrained and not varied.any(),
             jobs=[read_json(folder / "job.json")["key"] for folder in folders],
         )
 
 
-def _collapsed(scores: Scores, predictions: np.ndarray, level: float) -> bool:
-    """Some seed gives one answer to everything, though the row's other seeds show that the task can be learnt."""
-    varied = np.ptp(predictions, axis=1) > 0
+def _collapsed(scores: Scores, varied: np.ndarray, level: float) -> list[int]:
+    """The seeds that give one answer to everything, if the row's other seeds show that the task can be learnt."""
     if varied.all() or not varied.any():
-        return False
+        return []
     keep = np.flatnonzero(varied)
     keep = np.repeat(keep, 2) if len(keep) == 1 else keep  # one seed: judged on the examples' noise alone
     others = Scores(scores.seeds[keep], {name: values[keep] for name, values in scores.units.items()})
-    return interval(others)[0] > level
+    return np.flatnonzero(~varied).tolist() if interval(others)[0] > level else []
 
 
 def _average(parts: list[Measurement], names: list[str]) -> Measurement:
@@ -148,5 +156,7 @@ def _average(parts: list[Measurement], names: list[str]) -> Measurement:
         unit=parts[0].unit if len({part.unit for part in parts}) == 1 else "score",
         protocol=f"plain mean of {', '.join(names)}",
         flags=frozenset().union(*(part.flags for part in parts)),
+        collapsed=[seed for part in parts for seed in part.collapsed],
+        constant=all(part.constant for part in parts),
         jobs=list(dict.fromkeys(job for part in parts for job in part.jobs)),
     )

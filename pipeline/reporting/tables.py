@@ -86,7 +86,7 @@ def pretraining_summary(results: Results) -> pd.DataFrame:
         losses = [seed["held_out_loss"] for seed in seeds]
         line = {"run": run} | {key: seeds[0][key] for key in ("parameters", "vocabulary", "tokens", "unigram_loss")}
         line |= {"held_out_loss": mean(losses), "lowest": min(losses), "highest": max(losses)}
-        lines.append(line | {"seeds": len(seeds), "learnt": results.learnt(run)})
+        lines.append(line | {"seeds": len(seeds), "learnt": results.learnt(run), "stand_in": results.corpus["differs"]})
     return pd.DataFrame(lines)
 
 

@@ -99,7 +99,9 @@ class Client:
             experiment = self.experiment(entry.study)
             runs = self.mlflow.search_runs([experiment], f"tags.`lm_ablate.identity` = '{entry.identity}'")
             same = [r for r in runs if not entry.results or r.data.tags.get("lm_ablate.results") == entry.results]
-            if any(run.info.status == "FINISHED" for run in same):
+            if finished := [run for run in same if run.info.status == "FINISHED"]:
+                if entry.results:
+                    self._make_current(finished[0], entry)
                 return None
             pretrained = [run for run in runs if "lm_ablate.results" not in run.data.tags]
             tags = entry.tags | {"lm_ablate.identity": entry.identity, "lm_ablate.owner": _owner(os.getpid())}
@@ -112,7 +114,17 @@ class Client:
                 tags=[RunTag(key, value) for key, value in tags.items()],
             )
             self.mlflow.update_run(run.info.run_id, "RUNNING")
+            self._make_current(run, entry)
         return RunLog(self.mlflow, run)
+
+    def _make_current(self, run: Any, entry: Entry) -> None:
+        """The row and seed's other runs, made with earlier settings, data or code, are named as such."""
+        same_row = " and ".join(f"tags.{key} = '{entry.tags[key]}'" for key in ("profile", "row", "seed"))
+        for other in self.mlflow.search_runs([run.info.experiment_id], same_row):
+            current = other.info.run_id == run.info.run_id
+            if other.data.tags.get("current") != str(current).lower():
+                self.mlflow.set_tag(other.info.run_id, "current", str(current).lower())
+                self.mlflow.update_run(other.info.run_id, name=entry.name + ("" if current else ", superseded"))
 
 
 class RunLog:

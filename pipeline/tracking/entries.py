@@ -21,7 +21,9 @@ def entry(
     """`pretraining` is that job's identity, and `keys` are those of the row's evaluations, if they are known."""
     seed, keys = pretraining["seed"], sorted(keys)
     params = {"row": row, "seed": seed, "model": pretraining["model"], "pretrain": pretraining["pretrain"]}
+    tags = {"profile": plan.profile, "row": row, "run": plan.run, "seed": str(seed)}
     if keys:
+        tags |= _stand_ins(plan)
         params["finetune"] = plan.rows[row].finetune.model_dump()
     return Entry(
         study=plan.study,
@@ -29,9 +31,17 @@ def entry(
         identity=digest(plan.profile, row, pretraining),
         results=digest(keys) if keys else "",
         params=flatten(params),
-        tags={"profile": plan.profile, "row": row, "run": plan.run, "seed": str(seed)},
+        tags=tags,
         started=started,
     )
+
+
+def _stand_ins(plan: EvaluatePlan) -> dict[str, str]:
+    sources = plan.folders / "sources.json"
+    names = [name for name, source in read_json(sources).items() if source["differs"]] if sources.exists() else []
+    for folder in (plan.folders / "tasks" / task for task in plan.tasks):
+        names += [folder.name] if folder.exists() and read_json(folder / "about.json")["differs"] else []
+    return {"stand-in": ", ".join(dict.fromkeys(names))} if names else {}
 
 
 def curve_points(part: Part, step: int, metrics: dict[str, float]) -> list[Point]:

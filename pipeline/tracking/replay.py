@@ -1,9 +1,11 @@
 """Bring MLflow up to date from the stage outputs."""
 
+import sys
 from pathlib import Path
 
 from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
+from pipeline.config.parts import parts_of
 from pipeline.config.plans import PRETRAINING, EvaluatePlan
 from pipeline.tracking.client import Client, first_line, prepare_environment
 from pipeline.tracking.entries import average_points, entry, result_points
@@ -35,8 +37,11 @@ def _replay_all(client: Client) -> int:
 
 
 def _replay_run(client: Client, plan: EvaluatePlan, results: Path, row: str, seed: int) -> bool:
-    parts = [part for part in [PRETRAINING, *plan.parts()] if row in plan.rows_with(part)]
+    parts = [part for part in [PRETRAINING, *parts_of(plan)] if row in plan.rows_with(part)]
     folders = {part: results / part.path(seed) for part in parts}
+    if lost := [folder for folder in folders.values() if not (folder / "job.json").exists()]:
+        print(f"warning: {lost[0]} is missing, so its run is left out. `dvc repro` makes it.", file=sys.stderr)
+        return False
     keys = [read_json(folder / "job.json")["key"] for part, folder in folders.items() if part != PRETRAINING]
     times = [time for folder in folders.values() for time in read_json(folder / "timings.json").values()]
     pretraining = read_json(results / PRETRAINING.path(seed) / "job.json")["identity"]

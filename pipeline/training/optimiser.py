@@ -14,10 +14,6 @@ def cosine(progress: float) -> float:
     return 0.5 * (1 + math.cos(math.pi * progress))
 
 
-def linear(progress: float) -> float:
-    return 1 - progress
-
-
 def build_optimiser(
     model: nn.Module, config: Optimisation, steps: int, decay: Callable[[float], float]
 ) -> tuple[AdamW, LambdaLR]:

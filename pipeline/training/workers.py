@@ -4,6 +4,7 @@ import ctypes
 import multiprocessing
 import os
 import platform
+import re
 import signal
 import sys
 import threading
@@ -20,6 +21,7 @@ from pipeline.config.settings import Compute
 from pipeline.training.jobs import Context, Job, Update, execute
 
 GRACE_SECONDS = 120  # for a stopped worker to end its step and write a checkpoint
+LESS_MEMORY = "lower compute.workers or raise `accumulate`. The same command takes the work up again."
 
 
 class Observer(Protocol):
@@ -59,10 +61,7 @@ def _receive(pipe: Any, job: Job) -> Update | None:
     try:
         message = pipe.recv()
     except (EOFError, ConnectionError):
-        raise UserError(
-            f"{job.label}: its worker was killed. If memory ran out, lower compute.workers or raise "
-            "`accumulate`. The same command takes the work up again."
-        ) from None
+        raise UserError(f"{job.label}: its worker was killed. If memory ran out, {LESS_MEMORY}") from None
     if isinstance(message, Exception):
         raise message
     return message
@@ -106,8 +105,11 @@ def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str,
                 pipe.send(None)
             except (UserError, OSError) as error:
                 pipe.send(UserError(f"{job.label}: {error}"))
-            except Exception:
-                pipe.send(RuntimeError(f"{job.label} failed in its worker:\n{traceback.format_exc()}"))
+            except Exception as error:
+                if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
+                    pipe.send(UserError(f"{job.label}: memory ran out. Use a smaller model, or {LESS_MEMORY}"))
+                else:
+                    pipe.send(RuntimeError(f"{job.label} failed in its worker:\n{traceback.format_exc()}"))
 
 
 def _die_with_parent() -> None:

@@ -65,6 +65,10 @@ def test_code_reaches_only_the_stages_that_import_it(tmp_path):
     assert edit("pipeline/reporting/tables.py", "Method", "Model") == {"gpt1.report"}
     assert edit("pipeline/reporting/published.csv", "74.7", "74.8") == {"gpt1.report"}
     assert edit("pipeline/evaluation/classifier.py", ".sum(1, keepdim", ".mean(1, keepdim") == EVALUATE
+    assert edit("pipeline/evaluation/finetune.py", "1 - progress", "1") == EVALUATE
+    assert edit("pipeline/config/columns.py", "<=", "<") == {"gpt1.report"}
+    assert edit("pipeline/config/parts.py", "layers + 1", "layers") == EVALUATE | {"gpt1.report"}
+    assert edit("pipeline/config/catalogue/entries.py", "not self.labels", "self.labels == []") >= EVALUATE
     assert edit("pipeline/training/module.py", '"dropout"', '"noise"') == PRETRAIN
 
 

@@ -48,6 +48,7 @@ def test_quotes_and_null_words_in_a_tsv_stay_text(tmp_path, encoding, newline):
         ("sst2", "sentence\tlabel\ncafé\t1\n".encode("cp1252"), "line 2: this is not UTF-8"),
         ("stsb", "sentence1\tsentence2\tscore\na\tb\t3,5\n", "line 2: the score '3,5' is not a number"),
         ("stsb", "sentence1\tsentence2\tscore\na\tb\tnan\n", "not a number"),
+        ("stsb", "sentence1\tsentence2\tscore\na\tb\t3\n\t\t3\n", "line 3: the row has a label but no text"),
         ("rotten-tomatoes", 'text,label,source\n"a,1,x\nb,0,x\n', "quotation mark"),
         ("dprd", "A met B as he left.\nhe\nA,B\nC\n", "line 1: expected four lines"),
         ("race", b"not an archive", "not a whole tar archive"),
@@ -58,6 +59,12 @@ def test_quotes_and_null_words_in_a_tsv_stay_text(tmp_path, encoding, newline):
 def test_a_bad_file_is_named_with_its_line(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, name, content)
+
+
+def test_labels_match_whatever_their_case(tmp_path):
+    task = TASKS["sst2"].model_copy(update={"labels": ["No", "Yes"]})
+    (tmp_path / "file").write_text("sentence\tlabel\n a \tYes\nb\tNO\n")
+    assert [(e.first, e.label) for e in READERS["tsv"](tmp_path / "file", task, task.train[0])] == [("a", 1), ("b", 0)]
 
 
 def test_snli_skips_only_pairs_without_a_majority(tmp_path):

@@ -8,7 +8,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from pipeline.common.errors import UserError
-from pipeline.config.catalogue import Download, Source, catalogue
+from pipeline.config.catalogue import catalogue
+from pipeline.config.catalogue.entries import Download, Source
 from pipeline.data.sources import fetch
 
 TEXT = b"published text\n"

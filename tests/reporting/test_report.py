@@ -11,6 +11,7 @@ import pytest
 from pipeline import api
 from pipeline.common.errors import UserError
 from pipeline.common.files import read_json, write_json
+from pipeline.config.parts import parts_of
 from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part
 from pipeline.reporting.render import Table, latex, markdown
 from tests.helpers import plan_file, run_stages, study, write_params
@@ -48,7 +49,7 @@ def make_results(accuracies, tasks=("sst2",), column="sst2", differs=(), unlearn
             write_json(folder / PRETRAINING.path(seed) / "pretraining.json", summary | {"history": [{"step": 1}]})
             identity = {"identity": {"pretrain": {"length": 32}}, "key": f"{run}{seed}"}
             write_json(folder / PRETRAINING.path(seed) / "job.json", job | identity)
-            for part in plan.parts():
+            for part in parts_of(plan):
                 accuracy, place = accuracies.get(part.row, accuracies["full"])[seed - 1], folder / part.path(seed)
                 right = np.random.default_rng(seed).permutation(examples) < (accuracy or 0) * examples / 100
                 predictions = np.where(right, labels, 1 - labels) if accuracy else 1
@@ -100,7 +101,8 @@ def test_claims_get_their_verdicts_holms_correction_and_the_papers_gaps():
     [
         ({"full": [90], "lstm": [60]}, {}, "one seed"),
         ({"full": [52, 50, 54], "lstm": [48, 46, 50]}, {}, "both rows are at chance"),
-        ({"full": [90, 90, 91], "lstm": [70, None, 70]}, {}, "a seed collapsed"),
+        ({"full": [90, 90, 91], "lstm": [70, None, 70]}, {}, "a seed collapsed (seed 2 on SST-2)"),
+        ({"full": [90, 90, 91], "lstm": [None, None, None]}, {}, "every seed of a pretrained row collapsed"),
         ({"full": [90, 90, 91], "lstm": [60, 60, 61]}, {"unlearnt": ["gpt1-lstm"]}, "a run did not beat the unigram"),
     ],
 )
@@ -110,8 +112,9 @@ def test_a_verdict_is_withheld(accuracies, options, reason):
     assert claims.verdict["transformer-beats-lstm"] == "withheld" and f"withheld: {reason}" in text
 
 
-def test_a_row_that_no_seed_can_learn_is_at_chance_and_can_be_beaten():
-    make_results({"full": [80, 81, 82], "no-pretraining": [None, 51, None]})
+@pytest.mark.parametrize("middle", [51, None])
+def test_a_row_that_no_seed_can_learn_without_pretraining_is_at_chance_and_can_be_beaten(middle):
+    make_results({"full": [80, 81, 82], "no-pretraining": [None, middle, None]})
     cells, claims, _ = report()
     assert cells.loc[NO_PRETRAINING, "SST-2"]["flags"] == "at-chance" and claims.verdict[CLAIMS[0]] == "holds"
 
@@ -142,6 +145,8 @@ def test_every_table_made_from_other_files_says_so():
 
     make_results({"full": [80, 82]}, ["sst2", "rte"], differs=["corpus"])
     assert ["stand-in" in flags for flags in report()[0].xs("RTE", level=1)["flags"]] == [True, False, True, True]
+    assert read_json(Path("reports/smoke/metrics/gpt1.json"))["stand_in"] == "sst-2, rte"
+    assert pd.read_csv(REPORT / "pretraining.csv").stand_in.all()
     assert all("differ from the published" in path.read_text() for path in REPORT.glob("*.tex"))
 
 

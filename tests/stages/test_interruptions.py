@@ -121,3 +121,9 @@ def test_a_dead_tracking_server_costs_no_training(lean, monkeypatch, capsys):
         run_stages(lean, [STAGE])
     assert capsys.readouterr().err.count("warning: MLflow is not being updated") == 1
     assert read_json(MODEL / "seed-2/pretraining.json")["history"][-1]["step"] == 20
+
+
+def test_a_model_too_large_for_memory_gets_one_message(lean):
+    write_params(lean, LEAN, {"runs": {"gpt1-lstm": {"model": {"inner": 2**40}}}})
+    with pytest.raises(UserError, match="memory ran out"):
+        run_stages(lean, ["pretrain@gpt1-lstm"])

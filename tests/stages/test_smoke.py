@@ -18,7 +18,7 @@ from pipeline import api
 from pipeline.cli import app
 from pipeline.common.files import read_json
 from pipeline.tracking.replay import replay
-from tests.helpers import ALL_STAGES, ROOT, alive, command, plan_file, run_stages, study, wait_for, write_params
+from tests.helpers import ALL_STAGES, LEAN, ROOT, alive, command, plan_file, run_stages, study, wait_for, write_params
 
 ROWS = ["full", "no-pretraining", "no-aux-lm", "lstm"]
 
@@ -115,6 +115,23 @@ def test_mlflow_is_rebuilt_from_the_outputs_without_duplicates(smoke, tmp_path, 
     client.set_terminated(unfinished.info.run_id, "KILLED")
     assert replay() == 2
     assert tracked(uri) == tracked(f"sqlite:///{smoke}/mlflow.db")
+
+
+def test_a_row_and_seed_has_one_current_run_and_a_lost_one_is_passed_over(lean, capsys):
+    def current():
+        client = MlflowClient(f"sqlite:///{lean}/mlflow.db")
+        runs = client.search_runs([client.get_experiment_by_name("gpt1").experiment_id])
+        assert {run.data.tags["stand-in"] for run in runs} == {"sotu"}
+        return {(r.data.params["finetune.epochs"], r.data.tags["current"], r.info.run_name) for r in runs}
+
+    name = "lstm seed 1 (smoke)"
+    for epochs in (1, 2, 1):
+        write_params(lean, LEAN, study(finetune={"epochs": epochs}), {"seeds": 1})
+        run_stages(lean, ["pretrain@gpt1-lstm", "evaluate@gpt1-lstm"])
+    assert current() == {("1", "true", name), ("2", "false", f"{name}, superseded")}
+
+    shutil.rmtree(lean / "work/smoke/gpt1/results/gpt1-lstm/seed-1/rows")
+    assert replay() == 0 and "its run is left out" in capsys.readouterr().err
 
 
 def test_the_ui_serves_the_runs_and_leaves_no_process(smoke):

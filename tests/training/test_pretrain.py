@@ -9,12 +9,13 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
 from pipeline.config.settings import Compute, Pretrain
 from pipeline.data.tokens import TokenStore
+from pipeline.evaluation.finetune import linear
 from pipeline.models.base import build_model
 from pipeline.objectives.causal import Causal
 from pipeline.training.devices import prepare_device
 from pipeline.training.jobs import Context
 from pipeline.training.module import Pretraining
-from pipeline.training.optimiser import build_optimiser, cosine, linear
+from pipeline.training.optimiser import build_optimiser, cosine
 from pipeline.training.pretrain import fit, pretrain
 from tests.helpers import MODELS
 

@@ -1,100 +1,24 @@
-"""Sources, tasks and the papers' table layouts: the YAML files beside this module, typed."""
+"""Sources, tasks and the papers' table layouts: the YAML files beside this module, typed and checked."""
 
 from functools import cache
 from pathlib import Path
-from typing import Literal
 
-from ruamel.yaml import YAML
+from pydantic import ValidationError
 
-from pipeline.config.settings import Frozen
-
-Kind = Literal["classification", "entailment", "similarity", "choice"]
-Metric = Literal["accuracy", "f1", "matthews", "pearson", "spearman"]
-Heuristic = Literal["acceptability", "sentiment", "answer", "winograd"]
-
-
-class Download(Frozen):
-    url: str
-    sha256: str
-
-
-class Source(Frozen):
-    """Files that belong together. docs/data.md describes each way of getting them."""
-
-    folder: str  # below LM_ABLATE_DATA
-    files: dict[str, str | None]  # name: sha256 of the published file, where it is known
-    licence: str
-    credit: str
-    url: str = ""  # each file lies at url + name
-    archive: Download | None = None  # or in this zip, at inside + name
-    inside: str = ""
-    mrpc: list[Download] = []  # or is cut from MRPC's pairs by GLUE's list of development ids
-    package: str = ""  # or is shipped by this Python package, at inside + name; a name may be a pattern
-    manual: str = ""  # or has to be asked for here
-
-
-class Split(Frozen):
-    file: str
-    rows: int  # of the published set
-    inside: str = ""  # a folder of an archive
-    subset: str = ""
-
-
-class Column(Frozen):
-    metric: Metric
-    subset: str = ""
-    main: bool = True  # false: it only feeds an average
-
-
-class Task(Frozen):
-    kind: Kind
-    columns: dict[str, Column]
-    labels: list[str] = []  # as the file spells them; none for a regression
-    heuristic: Heuristic | None = None
-    zero_shot_only: bool = False
-    probe: str = ""  # built from the corpus; or else:
-    source: str = ""
-    reader: str = "tsv"
-    header: list[str] = []  # for a file that has none
-    fields: dict[str, list[str]] = {}  # first, second, choices, label, group: the file's columns for each
-    only: dict[str, str] = {}  # keep the rows that have these values
-    skip_label: str | None = None
-    train: list[Split] = []
-    test: list[Split] = []  # reported where its files are at hand,
-    dev: list[Split] = []  # and else this; with neither, a fifth of `train` is held out
-
-    @property
-    def main_column(self) -> str:
-        return next(iter(self.columns))
-
-    @property
-    def regression(self) -> bool:
-        return self.kind != "choice" and not self.labels
-
-
-class Table(Frozen):
-    title: str
-    columns: list[str]
-    rows: dict[str, str] = {}  # the study's row: the paper's name for it here. Empty in the ablation table
-
-
-class Paper(Frozen):
-    title: str
-    ablation: str  # the table that holds every row, every task and the claims
-    tables: dict[str, Table]
-    averages: dict[str, list[str]] = {}  # column: the columns that it is the plain mean of
-
-
-class Catalogue(Frozen):
-    sources: dict[str, Source]
-    corpora: dict[str, str]  # source: how a caption names it
-    tasks: dict[str, Task]
-    papers: dict[str, Paper]
+from pipeline.common.errors import UserError
+from pipeline.config.catalogue.checks import check_tasks
+from pipeline.config.catalogue.entries import Catalogue
+from pipeline.config.params import explain, parse
 
 
 @cache
-def catalogue() -> Catalogue:
-    tree: dict[str, object] = {}
-    for path in Path(__file__).parent.glob("*.yaml"):
-        tree |= YAML(typ="safe", pure=True).load(path.read_text(encoding="utf-8"))
-    return Catalogue.model_validate(tree)
+def catalogue(folder: Path = Path(__file__).parent) -> Catalogue:
+    tree = {key: value for path in sorted(folder.glob("*.yaml")) for key, value in parse(path).items()}
+    try:
+        known = Catalogue.model_validate(tree)
+        check_tasks(known)
+    except ValidationError as error:
+        raise UserError(f"The catalogue in {folder}: {explain(error.errors(), Catalogue)}") from None
+    except UserError as error:
+        raise UserError(f"The catalogue in {folder}: {error}") from None
+    return known

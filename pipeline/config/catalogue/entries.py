@@ -1,0 +1,88 @@
+"""The shape of the catalogue's entries."""
+
+from typing import Literal
+
+from pipeline.config.settings import Frozen
+
+Kind = Literal["classification", "entailment", "similarity", "choice"]
+Metric = Literal["accuracy", "f1", "matthews", "pearson", "spearman"]
+Heuristic = Literal["acceptability", "sentiment", "answer", "winograd"]
+
+
+class Download(Frozen):
+    url: str
+    sha256: str
+
+
+class Source(Frozen):
+    """Files that belong together. docs/data.md describes each way of getting them."""
+
+    folder: str  # below LM_ABLATE_DATA
+    files: dict[str, str | None]  # name: sha256 of the published file, where it is known
+    licence: str
+    credit: str
+    url: str = ""  # each file lies at url + name
+    archive: Download | None = None  # or in this zip, at inside + name
+    inside: str = ""
+    mrpc: list[Download] = []  # or is cut from MRPC's pairs by GLUE's list of development ids
+    package: str = ""  # or is shipped by this Python package, at inside + name; a name may be a pattern
+    manual: str = ""  # or has to be asked for here
+
+
+class Split(Frozen):
+    file: str
+    rows: int  # of the published set
+    inside: str = ""  # a folder of an archive
+    subset: str = ""
+
+
+class Column(Frozen):
+    metric: Metric
+    subset: str = ""
+    main: bool = True  # false: it only feeds an average
+
+
+class Task(Frozen):
+    kind: Kind
+    columns: dict[str, Column]
+    labels: list[str] = []  # as the file spells them; none for a regression
+    heuristic: Heuristic | None = None
+    zero_shot_only: bool = False
+    probe: Literal["", "word_order", "adjacent", "continuation"] = ""  # built from the corpus; or else:
+    source: str = ""
+    reader: Literal["tsv", "csv", "race", "imdb", "dprd"] = "tsv"
+    header: list[str] = []  # for a file that has none
+    fields: dict[str, list[str]] = {}  # first, second, choices, label, group: the file's columns for each
+    only: dict[str, str] = {}  # keep the rows that have these values
+    skip_label: str | None = None
+    train: list[Split] = []
+    test: list[Split] = []  # reported where its files are at hand,
+    dev: list[Split] = []  # and else this; with neither, a fifth of `train` is held out
+
+    @property
+    def main_column(self) -> str:
+        return next(iter(self.columns))
+
+    @property
+    def regression(self) -> bool:
+        return self.kind != "choice" and not self.labels
+
+
+class Table(Frozen):
+    title: str
+    columns: list[str]
+    rows: dict[str, str] = {}  # the study's row: the paper's name for it here. Empty in the ablation table
+
+
+class Paper(Frozen):
+    title: str
+    ablation: str  # the table that holds every row, every task and the claims
+    tables: dict[str, Table]
+    averages: dict[str, list[str]] = {}  # column: the columns that it is the plain mean of
+
+
+class Catalogue(Frozen):
+    sources: dict[str, Source]
+    corpora: dict[str, str]  # source: how a caption names it
+    tasks: dict[str, Task]
+    papers: dict[str, Paper]

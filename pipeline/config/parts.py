@@ -1,0 +1,23 @@
+"""What an evaluation plan asks for, piece by piece."""
+
+from typing import Literal
+
+from pipeline.config.plans import EvaluatePlan, Part
+from pipeline.config.settings import Finetune
+
+
+def parts_of(plan: EvaluatePlan) -> list[Part]:
+    """What is evaluated for each seed."""
+    points: list[Literal["none"] | int] = ["none", *range(plan.model.layers + 1)]
+    parts = []
+    for name, row in plan.rows.items():
+        parts += [Part(kind="rows", row=name, task=task) for task in row.tasks]
+        parts += [Part(kind="layers", row=name, task=t, transfer=n) for t in row.layer_tasks for n in points]
+    return parts + [Part(kind="zero-shot", task=task) for task in plan.zero_shot.tasks]
+
+
+def finetune_of(plan: EvaluatePlan, part: Part) -> Finetune:
+    """A part's settings, spelt so that equal work looks equal."""
+    settings = plan.rows[part.row].finetune
+    transfer = settings.transfer if part.transfer is None else part.transfer
+    return settings.model_copy(update={"transfer": "all" if transfer == plan.model.layers else transfer})
