@@ -27,9 +27,122 @@ studies:
       # The paper says this of its large tasks only.
       aux-lm-helps: {better: full, worse: no-aux-lm, column: word-order, paper_column: MNLI}
 
+  txl: # lengths are the paper's over 16: a tiny model uses little context, so memory shows only with short segments
+    paper: transformer-xl
+    corpus: {source: sotu, held_out: 0.15}
+    tokenizer: {vocabulary: 1024}
+    model: {family: txl, memory: 8, layers: 2, width: 64, heads: 4, inner: 256, dropout: 0.0, init_std: 0.05}
+    pretrain: {objective: segments, steps: 700, batch: 128, length: 8, lr: 8e-3, warmup: 0.2, clip: 0.25, weight_decay: 0}
+    perplexity: {characters: 1000, lengths: [4, 8, 16, 24, 40], clamp: 21}
+    recl: {groups: [[large, lstm], [full, shaw, no-recurrence, al-rfou]], first: 4, step: 4, longest: 32}
+    speed: {row: full, lengths: [16, 64, 128, 240]}
+    rows:
+      full: {run: txl, label: 128M / recurrence / Ours / Full}
+      shaw: {run: txl-shaw, label: 128M / recurrence / Shaw / Full}
+      half: {run: txl-half, label: 128M / recurrence / Ours / Half}
+      no-recurrence: {run: txl-no-memory, label: 128M / no recurrence / Ours / Full}
+      no-recurrence-half: {run: txl-no-memory-half, label: 128M / no recurrence / Ours / Half}
+      no-recurrence-shaw: {run: txl-no-memory-shaw, label: 128M / no recurrence / Shaw / Full}
+      no-recurrence-shaw-half: {run: txl-no-memory-shaw-half, label: 128M / no recurrence / Shaw / Half}
+      vaswani: {run: txl-vaswani, label: 128M / no recurrence / Vaswani / Half}
+      al-rfou: {run: txl-al-rfou, label: 128M / no recurrence / Al-Rfou / Half}
+      large: {run: txl-large, label: 151M / recurrence / Ours / Full}
+      lstm: {run: txl-lstm, shown: false, perplexity: {lengths: []}} # for Table 8
+      long-segment: {run: txl-long-segment, shown: false, enabled: false} # these two for Table 10
+      long-segment-half: {run: txl-long-segment-half, shown: false, enabled: false}
+    claims:
+      recurrence-helps: {better: full, worse: no-recurrence, column: PPL best}
+      encoding-beats-shaw: {better: full, worse: shaw, column: PPL best}
+      encoding-beats-vaswani: {better: no-recurrence-half, worse: vaswani, column: PPL best}
+      encoding-beats-al-rfou: {better: no-recurrence-half, worse: al-rfou, column: PPL best}
+      full-loss-beats-half: {better: full, worse: half, column: PPL best}
+      # "Only its encoding gains from longer attention" is these four together.
+      longer-attention-helps:
+        {better: full, column: PPL longer, worse: full, worse_column: PPL init, paper_column: PPL best}
+      longer-attention-hurts-shaw: {better: shaw, column: PPL init, worse: shaw, worse_column: PPL longer}
+      longer-attention-hurts-vaswani: {better: vaswani, column: PPL init, worse: vaswani, worse_column: PPL longer}
+      longer-attention-hurts-al-rfou: {better: al-rfou, column: PPL init, worse: al-rfou, worse_column: PPL longer}
+
+  txl-shuffled:
+    paper: transformer-xl
+    table: Table 7
+    corpus: {source: sotu, held_out: 0.15, shuffle_sentences: true}
+    tokenizer: {vocabulary: 1024}
+    model: {family: txl, memory: 8, layers: 2, width: 64, heads: 4, inner: 256, dropout: 0.0, init_std: 0.05}
+    pretrain: {objective: segments, steps: 700, batch: 128, length: 8, lr: 8e-3, warmup: 0.2, clip: 0.25, weight_decay: 0}
+    perplexity: {characters: 1000, lengths: [8, 16, 32], clamp: 21}
+    rows:
+      full: {run: txl-shuffled, label: Ours}
+      shaw: {run: txl-shuffled-shaw, label: With Shaw encodings}
+      no-recurrence: {run: txl-shuffled-no-memory, label: Without recurrence}
+    claims:
+      recurrence-helps-without-long-dependencies: {better: full, worse: no-recurrence, column: PPL}
+      encoding-beats-shaw: {better: full, worse: shaw, column: PPL}
+
+  # Transformer-XL's own rows of Tables 1 to 5. `small` enables the first three, which have a laptop's sizes.
+  txl-ptb:
+    {enabled: false, paper: transformer-xl, table: Table 5, corpus: {source: ptb}, tokenizer: {kind: word},
+     model: {family: txl, memory: 32, layers: 4, width: 128, inner: 512, adaptive: {cutoffs: [1000, 4000], shrink: 2}},
+     pretrain: {objective: segments, steps: 2500, batch: 64, length: 32, lr: 3e-3, clip: 0.25},
+     perplexity: {lengths: [128], clamp: 85}, rows: {full: {run: txl-ptb, label: Transformer-XL}}}
+  txl-wikitext2:
+    {enabled: false, paper: transformer-xl, table: WikiText-2, corpus: {source: wikitext-2}, tokenizer: {kind: word},
+     model: {family: txl, memory: 32, layers: 4, width: 128, inner: 512, adaptive: {cutoffs: [2000, 10000], shrink: 2}},
+     pretrain: {objective: segments, steps: 2500, batch: 64, length: 32, lr: 3e-3, clip: 0.25},
+     perplexity: {lengths: [128], clamp: 85}, rows: {full: {run: txl-wikitext2, label: Transformer-XL}}}
+  txl-enwik8:
+    {enabled: false, paper: transformer-xl, table: Table 2, corpus: {source: enwik8}, tokenizer: {kind: byte},
+     model: {family: txl, memory: 64, layers: 4, width: 128, inner: 512},
+     pretrain: {objective: segments, steps: 2500, batch: 32, length: 64, lr: 3e-3, clip: 0.25},
+     perplexity: {clamp: 170}, rows: {full: {run: txl-enwik8, label: 12L Transformer-XL}}}
+  # These three have the sizes of the authors' base scripts, which need GPUs.
+  txl-wikitext103:
+    {enabled: false, paper: transformer-xl, table: Table 1, corpus: {source: wikitext-103}, tokenizer: {kind: word},
+     model: {family: txl, memory: 150, layers: 16, width: 410, heads: 10, inner: 2100, attention_dropout: 0,
+             adaptive: {cutoffs: [20000, 40000, 200000]}},
+     pretrain: {objective: segments, steps: 200000, batch: 60, length: 150, lr: 2.5e-4, warmup: 0, clip: 0.25, weight_decay: 0},
+     perplexity: {lengths: [640], clamp: 400}, rows: {full: {run: txl-wikitext103, label: Transformer-XL Standard}}}
+  txl-text8:
+    {enabled: false, paper: transformer-xl, table: Table 3, corpus: {source: text8}, tokenizer: {kind: character},
+     model: {family: txl, memory: 512, layers: 12, width: 512, heads: 8, inner: 2048, attention_dropout: 0},
+     pretrain: {objective: segments, steps: 400000, batch: 22, length: 512, lr: 2.5e-4, warmup: 0, clip: 0.25, weight_decay: 0},
+     perplexity: {lengths: [2100], segment: 80, clamp: 820}, rows: {full: {run: txl-text8, label: 24L Transformer-XL}}}
+  txl-1bw:
+    {enabled: false, paper: transformer-xl, table: Table 4, corpus: {source: one-billion-word},
+     tokenizer: {kind: word, min_count: 3},
+     model: {family: txl, memory: 32, layers: 18, width: 1024, heads: 8, inner: 4096, dropout: 0,
+             adaptive: {cutoffs: [60000, 100000, 640000], shrink: 4, tie_projections: false}},
+     pretrain: {objective: segments, steps: 500000, batch: 224, length: 32, lr: 2.5e-4, warmup: 0.04, clip: 0.25, weight_decay: 0},
+     perplexity: {lengths: [128], segment: 32}, rows: {full: {run: txl-1bw, label: Transformer-XL Base}}}
+
 runs:
   gpt1-transformer: {study: gpt1}
   gpt1-lstm: {study: gpt1, model: {family: lstm, layers: 1, inner: 128}, pretrain: {lr: 1.6e-2}}
+
+  txl: {study: txl}
+  txl-shaw: {study: txl, model: {positions: shaw}}
+  txl-half: {study: txl, pretrain: {loss: half}}
+  txl-no-memory: {study: txl, model: {memory: 0}}
+  txl-no-memory-half: {study: txl, model: {memory: 0}, pretrain: {loss: half}}
+  txl-no-memory-shaw: {study: txl, model: {memory: 0, positions: shaw}}
+  txl-no-memory-shaw-half: {study: txl, model: {memory: 0, positions: shaw}, pretrain: {loss: half}}
+  txl-vaswani: {study: txl, model: {memory: 0, positions: vaswani}, pretrain: {loss: half}}
+  txl-al-rfou: {study: txl, model: {memory: 0, positions: al-rfou}, pretrain: {loss: half}}
+  txl-large: {study: txl, model: {layers: 3}}
+  txl-lstm: {study: txl, model: {family: lstm, layers: 1, inner: 160}}
+  txl-long-segment: {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560}}
+  txl-long-segment-half: {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560, loss: half}}
+
+  txl-shuffled: {study: txl-shuffled}
+  txl-shuffled-shaw: {study: txl-shuffled, model: {positions: shaw}}
+  txl-shuffled-no-memory: {study: txl-shuffled, model: {memory: 0}}
+
+  txl-ptb: {study: txl-ptb}
+  txl-wikitext2: {study: txl-wikitext2}
+  txl-enwik8: {study: txl-enwik8}
+  txl-wikitext103: {study: txl-wikitext103}
+  txl-text8: {study: txl-text8}
+  txl-1bw: {study: txl-1bw}
 
 profiles:
   quick: # each row has the best of the same three fine-tuning rates on pilot seeds: docs/gpt1.md
@@ -47,8 +160,26 @@ profiles:
         finetune: {examples: 64}
         tasks: [word-order, adjacent, continuation, rotten-tomatoes]
         zero_shot: {examples: 32}
+      txl:
+        corpus: {held_out: 0.02}
+        tokenizer: {vocabulary: 400, characters: 100000}
+        model: {width: 16, heads: 2, inner: 32, dropout: 0.1}
+        pretrain: {steps: 10, batch: 8, snapshots: 1, valid_batches: 2}
+        perplexity: {characters: 100, lengths: [8, 24]}
+        recl: {longest: 12}
+        speed: {lengths: [16], repeats: 1}
+        rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
+      txl-shuffled:
+        corpus: {held_out: 0.02}
+        tokenizer: {vocabulary: 400, characters: 100000}
+        model: {width: 16, heads: 2, inner: 32, dropout: 0.1}
+        pretrain: {steps: 10, batch: 8, snapshots: 1, valid_batches: 2}
+        perplexity: {characters: 100}
     runs:
       gpt1-lstm: {model: {inner: 24}}
+      txl-lstm: {model: {inner: 24}}
+      txl-long-segment: {enabled: true, pretrain: {steps: 8}}
+      txl-long-segment-half: {enabled: true, pretrain: {steps: 8}}
 
   small: # the papers' own tasks; it downloads what LM_ABLATE_DATA lacks
     seeds: 6
@@ -71,5 +202,27 @@ profiles:
           aux-lm-helps: {column: MNLI}
           pretraining-helps-word-order:
             {better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}
+      txl:
+        corpus: {source: novels}
+        tokenizer: {vocabulary: 4096}
+        model: {memory: 16, layers: 3, width: 128, inner: 512}
+        pretrain: {steps: 1500, length: 16, lr: 4e-3}
+        perplexity: {characters: 4000, lengths: [8, 16, 32, 48, 80], clamp: 43, stride: 2}
+        recl: {first: 8, step: 8, longest: 64}
+        speed: {lengths: [100, 225, 350, 475]}
+        rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
+      txl-shuffled:
+        corpus: {source: novels}
+        tokenizer: {vocabulary: 4096}
+        model: {memory: 16, layers: 3, width: 128, inner: 512}
+        pretrain: {steps: 1500, length: 16, lr: 4e-3}
+        perplexity: {characters: 4000, lengths: [16, 32, 64], clamp: 43, stride: 2}
+      txl-ptb: {enabled: true}
+      txl-wikitext2: {enabled: true}
+      txl-enwik8: {enabled: true}
     runs:
       gpt1-lstm: {model: {inner: 368}, pretrain: {lr: 8e-3}}
+      txl-large: {model: {layers: 4}}
+      txl-lstm: {model: {inner: 320}}
+      txl-long-segment: {enabled: true, pretrain: {length: 20, steps: 1200}}
+      txl-long-segment-half: {enabled: true, pretrain: {length: 20, steps: 1200}}

@@ -25,7 +25,7 @@ def show(study: Annotated[str, typer.Argument()] = "gpt1", as_json: Json = False
     from rich.console import Console
     from rich.markdown import Markdown
 
-    from pipeline.config.catalogue import catalogue
+    from pipeline.config.columns import layout_of
     from pipeline.config.folders import Folders
     from pipeline.config.planner import resolve
     from pipeline.reporting.render import file_stem
@@ -36,7 +36,7 @@ def show(study: Annotated[str, typer.Argument()] = "gpt1", as_json: Json = False
     if not profile.studies[study].enabled:
         raise UserError(f"studies.{study}.enabled is false under profile {name}, so it has no report.")
     folder = Folders(name, study).report
-    ablation = file_stem(catalogue().papers[profile.studies[study].paper].ablation)
+    ablation = file_stem(layout_of(profile.studies[study]).ablation)
     if not (folder / "README.md").exists():
         raise UserError(f"{folder} holds no report yet. `dvc repro report@{study}` makes it.")
     if as_json:
@@ -44,7 +44,8 @@ def show(study: Annotated[str, typer.Argument()] = "gpt1", as_json: Json = False
         print(json.dumps({"folder": str(folder)} | {t: json.loads(text) for t, text in tables.items()}))
         return
     heading = (folder / "README.md").read_text(encoding="utf-8").partition("\n## ")[0]
-    texts = [heading, *((folder / f"{stem}.md").read_text(encoding="utf-8") for stem in (ablation, "claims"))]
+    stems = [ablation, *["claims"] * bool(profile.studies[study].claims)]
+    texts = [heading, *((folder / f"{stem}.md").read_text(encoding="utf-8") for stem in stems)]
     console = Console(width=None if sys.stdout.isatty() else 130)
     console.print(Markdown("\n".join(texts)))
     console.print(f"\nThe whole report, with its figures, is {folder / 'README.md'}", highlight=False)

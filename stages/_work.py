@@ -19,5 +19,7 @@ def work(title: str, placed: list[Placed], plans: Path, run: str) -> None:
     for reason in filter(None, map(why_not_resumed, jobs)):
         print(reason, file=sys.stderr)
     progress = Progress(title, len({job.key for job in jobs}), len(unfinished(jobs)))
+    timed = [each.job for each in placed if each.part.kind == "speed"]  # with nothing beside them, not even MLflow
+    run_jobs(timed, compute.model_copy(update={"workers": 1}), plan.threads, [progress])
     with tracking(plan, placed) as tracker:
         run_jobs(jobs, compute, plan.threads, [progress, tracker])

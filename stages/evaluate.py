@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.common.files import fresh_folder, link_tree, read_json, write_json
 from pipeline.common.hashing import digest, file_sha256, folder_digest
 from pipeline.config.parts import finetune_of, parts_of
-from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part
+from pipeline.config.plans import HELD_OUT, PRETRAINING, EvaluatePlan, Part
 from pipeline.tracking.live import Placed
 from pipeline.training.jobs import Job
 from stages._run import launch, read_plan
@@ -27,7 +27,9 @@ def evaluation_jobs(plan: EvaluatePlan) -> list[Placed]:
         identity = plan.model_dump(include={"model", "threads", "code"}) | {"seed": seed}
         identity |= {"weights": digest(weights), "tokenizer": folder_digest(pretrained / "tokenizer")}
         for part in parts_of(plan):
-            job = _job(plan, seed, part, identity | {"data": task_digest(part.task)})
+            job = (_task_job if part.task else _text_job)(
+                plan, seed, part, identity | {"data": task_digest(part.task or HELD_OUT)}
+            )
             placed.append(Placed(job, seed, part))
     return placed
 
@@ -36,7 +38,20 @@ def model_folder(plan: EvaluatePlan, seed: int) -> Path:
     return (plan.folders / "models" / plan.run / f"seed-{seed}").resolve()
 
 
-def _job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any]) -> Job:
+def _text_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any]) -> Job:
+    row, label = plan.rows[part.row], f"{part.row} seed {seed}, {part.kind}"
+    arguments = {"model": plan.model, "scoring": row.scoring, "threads": plan.threads}
+    arguments |= {"pretrained": model_folder(plan, seed)}
+    identity = identity | {"scoring": row.scoring.model_dump()}
+    if part.kind == "speed" and row.speed:
+        identity |= {"speed": row.speed.model_dump(exclude={"row"})}
+        return Job(label, "pipeline.evaluation.speed:speed", arguments | {"config": row.speed}, identity)
+    settings = {"lengths": row.contexts if part.kind == "context" else row.lengths, "exact": part.kind == "context"}
+    arguments |= {"data": (plan.folders / "tasks" / HELD_OUT).resolve()}
+    return Job(label, "pipeline.evaluation.perplexity:perplexity", arguments | settings, identity | settings)
+
+
+def _task_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any]) -> Job:
     task, pretrained = plan.tasks[part.task], model_folder(plan, seed)
     data = (plan.folders / "tasks" / part.task).resolve()
     arguments = {"model": plan.model, "task": task, "threads": plan.threads, "pretrained": pretrained, "data": data}
@@ -72,7 +87,8 @@ def main(path: Path) -> None:
         record = fresh_folder(folder / PRETRAINING.path(seed))
         for file in model_folder(plan, seed).glob("*.json"):
             shutil.copyfile(file, record / file.name)
-    write_json(folder / "tasks.json", {t: read_json(plan.folders / "tasks" / t / "about.json") for t in plan.tasks})
+    tasks = [*plan.tasks, *[HELD_OUT] * bool(plan.perplexities)]
+    write_json(folder / "tasks.json", {t: read_json(plan.folders / "tasks" / t / "about.json") for t in tasks})
     write_json(folder / "plan.json", plan.model_dump())  # last: it marks the results as whole
 
 

@@ -16,8 +16,7 @@ def main(path: Path) -> None:
     if plan.enabled:
         tokenizer = Tokenizer(plan.folders / "tokenizer")
         for split in SPLITS:
-            texts = (document.text for document in documents(plan.folders / "corpus", split))
-            write_tokens(texts, tokenizer, folder, split)
+            write_tokens(documents(plan.folders / "corpus", split), tokenizer, folder, split)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from pipeline.config import settings
+from pipeline.data.corpus import Document
 from pipeline.data.tokenizer import Tokenizer, train_tokenizer
 from pipeline.data.tokens import write_tokens
 from tests.helpers import DATA_STAGES, LEAN, made_up_text, own_corpus, run_stages, write_params
@@ -27,9 +28,10 @@ def prepared(tmp_path_factory):
     for name in ("tokenizer", "tokens"):
         (folder / name).mkdir()
     texts = [made_up_text(seed) for seed in range(4)]
+    documents = [Document("", text) for text in texts]
     train_tokenizer(texts[:3], settings.Tokenizer(vocabulary=420), folder / "tokenizer")
-    write_tokens(texts[:3], Tokenizer(folder / "tokenizer"), folder / "tokens", "train")
-    write_tokens(texts[3:], Tokenizer(folder / "tokenizer"), folder / "tokens", "valid")
+    write_tokens(documents[:3], Tokenizer(folder / "tokenizer"), folder / "tokens", "train")
+    write_tokens(documents[3:], Tokenizer(folder / "tokenizer"), folder / "tokens", "valid")
     return folder
 
 

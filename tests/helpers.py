@@ -1,12 +1,14 @@
 """Workspaces, tiny settings and made-up text for the tests."""
 
 import importlib
+import io
 import os
 import random
 import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import chdir
 from pathlib import Path
@@ -23,10 +25,12 @@ from pipeline.config.settings import Model
 ROOT = Path(__file__).parents[1]
 REAL_DATA = os.environ.get("LM_ABLATE_DATA")
 needs_data = pytest.mark.skipif(not REAL_DATA, reason="LM_ABLATE_DATA does not name a data folder")
+needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 
 MODELS = {
     "gpt1": Model(family="gpt1", layers=2, width=16, heads=2, inner=32, context=128, dropout=0.0, init_std=0.1),
     "lstm": Model(family="lstm", layers=1, width=16, inner=24, context=128, dropout=0.0, init_std=0.1),
+    "txl": Model(family="txl", layers=2, width=16, heads=2, inner=32, context=9, dropout=0.0, init_std=0.1),
 }
 NOUNS = ["dog", "river", "senate", "child", "harvest", "ship", "law", "garden", "bank", "storm", "city", "army"]
 VERBS = ["follows", "builds", "fears", "needs", "joins", "leaves", "praises", "finds", "pays", "hides"]
@@ -45,6 +49,15 @@ def made_up_text(seed, sentences=120):
     )
 
 
+def archive(members):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as tar:
+        for name, text in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(text.encode())
+            tar.addfile(info, io.BytesIO(text.encode()))
+    return packed.getvalue()
+
+
 def randomise(model, seed=0):
     """Weights large enough for a fault to show: every tensor at std 0.1, and norm gains around 1."""
     torch.manual_seed(seed)
@@ -53,9 +66,13 @@ def randomise(model, seed=0):
     return model
 
 
-def write_params(folder, *changes):
-    """The project's params.yaml under its smoke profile, with changes to that profile."""
+def write_params(folder, *changes, studies=("gpt1",)):
+    """These studies of the project's params.yaml under its smoke profile, with changes to that profile."""
     params = parse(ROOT / "params.yaml") | {"profile": "smoke"}
+    runs = [name for name, run in params["runs"].items() if run["study"] in studies]
+    for level in (params, *params["profiles"].values()):
+        for group, kept in (("studies", studies), ("runs", runs)):
+            level[group] = {name: each for name, each in level.get(group, {}).items() if name in kept}
     for change in changes:
         params["profiles"]["smoke"] = merge(params["profiles"]["smoke"], change)
     save_params(folder, params)
@@ -103,6 +120,21 @@ def run_stages(folder, stages=ALL_STAGES, profile="smoke"):
         importlib.import_module("stages.plan").main(Path("params.yaml"))
         for stage in stages:
             importlib.import_module(f"stages.{stage.split('@')[0]}").main(plan_file(stage, profile))
+
+
+def run_study(folder, name):
+    runs = [key for key, run in parse(folder / "params.yaml")["runs"].items() if run["study"] == name]
+    stages = [f"{stage}@{name}" for stage in ("download", "tasks", "tokenizer", "tokenize")]
+    stages += [f"{stage}@{run}" for stage in ("pretrain", "evaluate") for run in runs]
+    run_stages(folder, [*stages, f"report@{name}"])
+
+
+def compile_latex(folder, body):
+    """In a two-column paper, with nothing sticking out."""
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,adjustbox}"
+    (folder / "paper.tex").write_text(rf"{preamble}\begin{{document}}Text.{body}\end{{document}}")
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], cwd=folder, capture_output=True)
+    assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout
 
 
 def copy_project(folder):

@@ -2,10 +2,11 @@
 
 from pipeline.common.errors import one_of, require
 from pipeline.config.catalogue import catalogue
-from pipeline.config.columns import available_columns
-from pipeline.config.merge import row_finetune
-from pipeline.config.registry import FAMILIES, OBJECTIVES
-from pipeline.config.settings import Optimisation, Params, Profile, Run, Study
+from pipeline.config.check_runs import check_batch, check_length, check_run
+from pipeline.config.columns import available_columns, layout_of, perplexity_columns
+from pipeline.config.merge import row_finetune, row_scoring
+from pipeline.config.registry import ABSOLUTE
+from pipeline.config.settings import Params, Profile, Row, Study
 
 
 def check_names(params: Params) -> None:
@@ -27,49 +28,34 @@ def check_names(params: Params) -> None:
 def check_profile(profile: Profile) -> None:
     for name, run in profile.runs.items():
         if run.enabled:
-            _check_run(run, f"runs.{name}")
+            check_run(run, f"runs.{name}")
     for name, study in profile.studies.items():
         if study.enabled:
-            _check_data(study, f"studies.{name}")
+            key = f"studies.{name}"
+            _check_text(study, key)
+            _check_tasks(study, key)
             _check_rows(profile, name)
-            _check_claims(study, f"studies.{name}")
+            _check_perplexity(profile, study, key)
+            _check_claims(profile, study, key)
 
 
-def _check_run(run: Run, key: str) -> None:
-    model, pretrain = run.model, run.pretrain
-    key = f"{key} (with studies.{run.study}):"
-    one_of(model.family, FAMILIES, f"{key} model.family", "a model family")
-    one_of(pretrain.objective, OBJECTIVES, f"{key} pretrain.objective", "an objective")
-    if model.family != "lstm":
-        _check_divides(model.heads, f"{key} model.heads", model.width, "model.width")
-    _check_length(pretrain.length, f"{key} pretrain.length", model.context)
-    _check_batch(pretrain, f"{key} pretrain")
-    require(
-        pretrain.snapshots <= pretrain.steps,
-        f"{key} pretrain.snapshots",
-        f"is {pretrain.snapshots}, more than pretrain.steps. The nearest valid value is {pretrain.steps}.",
-    )
-
-
-def _check_divides(part: int, key: str, whole: int, whole_key: str) -> None:
-    best = min((n for n in range(1, min(whole, 2 * part) + 1) if whole % n == 0), key=lambda n: abs(n - part))
-    problem = f"is {part}, which does not divide {whole_key} ({whole}). The nearest valid value is {best}."
-    require(best == part, key, problem)
-
-
-def _check_batch(settings: Optimisation, key: str) -> None:
-    _check_divides(settings.accumulate, f"{key}.accumulate", settings.batch, "the batch")
-
-
-def _check_length(length: int, key: str, context: int) -> None:
-    problem = f"is {length}, longer than model.context. The nearest valid value is {context}."
-    require(length <= context, key, problem)
-
-
-def _check_data(study: Study, key: str) -> None:
-    known = catalogue()
+def _check_text(study: Study, key: str) -> None:
+    known, tokenizer = catalogue(), study.tokenizer
     one_of(study.paper, known.papers, f"{key}.paper", "a paper")
     one_of(study.corpus.source, known.corpora, f"{key}.corpus.source", "a corpus")
+    if study.table:
+        mains = [name for name, table in known.papers[study.paper].tables.items() if not table.beside]
+        one_of(study.table, mains, f"{key}.table", "a table that a study can fill")
+    for name, used in (
+        ("normalise", tokenizer.kind != "bpe" and tokenizer.normalise != "none"),
+        ("vocabulary", tokenizer.kind == "byte" and tokenizer.vocabulary),
+        ("min_count", tokenizer.kind in ("bpe", "byte") and tokenizer.min_count > 1),
+    ):
+        require(not used, f"{key}.tokenizer.{name}", f"has no effect on the kind {tokenizer.kind}. Leave its default.")
+
+
+def _check_tasks(study: Study, key: str) -> None:
+    known = catalogue()
     trainable = [name for name, task in known.tasks.items() if not task.zero_shot_only]
     with_heuristic = [name for name, task in known.tasks.items() if task.heuristic]
     with_files = [name for name in trainable if known.tasks[name].source and name not in study.tasks]
@@ -82,50 +68,104 @@ def _check_data(study: Study, key: str) -> None:
         for name in names:
             one_of(name, valid, f"An entry of {key}.{field}", what)
             require(names.count(name) == 1, f"{key}.{field}", f"lists '{name}' twice.")
-    require(study.tasks, f"{key}.tasks", "is empty. Name at least one task, such as word-order.")
+    scored = study.tasks or perplexity_columns(layout_of(study))
+    require(scored, f"{key}.tasks", "is empty. Name at least one task, such as word-order.")
 
 
 def _check_rows(profile: Profile, name: str) -> None:
     study, key = profile.studies[name], f"studies.{name}"
-    require(study.rows, f"{key}.rows", "is empty. Add a row, or set `enabled: false` on the study.")
     runs = [run_name for run_name, run in profile.runs.items() if run.study == name and run.enabled]
-    lengths, labels = {}, set()
+    shown = any(row.shown for row in study.rows.values())
+    require(shown, f"{key}.rows", "has none to show. Add a row, or set `enabled: false` on the study.")
+    labels = set()
     for row_name, row in study.rows.items():
         row_key = f"{key}.rows.{row_name}"
         one_of(row.run, runs, f"{row_key}.run", "an enabled run of this study")
-        run, finetune = profile.runs[row.run], row_finetune(profile, row)
-        _check_batch(finetune, f"{row_key}: finetune")
-        require(
-            finetune.length <= run.pretrain.length,
-            f"{row_key}: finetune.length",
-            f"is {finetune.length}, longer than pretrain.length, so it would use untrained positions. "
-            f"The nearest valid value is {run.pretrain.length}.",
-        )
-        require(
-            isinstance(finetune.transfer, str) or finetune.transfer <= run.model.layers,
-            f"{row_key}: finetune.transfer",
-            f"is {finetune.transfer}, more than model.layers. The nearest valid value is {run.model.layers}.",
-        )
         label = row.label or row_name
         require(label not in labels, f"{row_key}.label", f"is '{label}', which another row has too.")
         labels.add(label)
-        lengths[row_name] = finetune.length
+        if study.tasks or study.optional_tasks:
+            _check_finetune(profile, row, row_key)
+    for run_name in runs if study.tasks or study.optional_tasks or study.zero_shot.tasks else []:
+        model = profile.runs[run_name].model
+        problem = "has absolute positions that padding would move, or an adaptive softmax, so it cannot run tasks."
+        require(model.positions not in ABSOLUTE and not model.adaptive.cutoffs, f"runs.{run_name}", problem)
+    lengths = {row_name: row_finetune(profile, row).length for row_name, row in study.rows.items()}
     problem = f"differ in finetune.length ({lengths}). A table's rows must see the same text: state it once."
     require(len(set(lengths.values())) == 1, f"{key}.rows", problem)
     if study.layer_transfer.tasks:
         one_of(study.layer_transfer.row, study.rows, f"{key}.layer_transfer.row", "an enabled row")
 
 
-def _check_claims(study: Study, key: str) -> None:
-    paper = catalogue().papers[study.paper]
+def _check_finetune(profile: Profile, row: Row, key: str) -> None:
+    run, finetune = profile.runs[row.run], row_finetune(profile, row)
+    check_batch(finetune, f"{key}: finetune")
+    trained = run.pretrain.length + run.model.memory
+    require(
+        finetune.length <= trained,
+        f"{key}: finetune.length",
+        f"is {finetune.length}, longer than pretrain.length, so it would use untrained positions. "
+        f"The nearest valid value is {trained}.",
+    )
+    require(
+        isinstance(finetune.transfer, str) or finetune.transfer <= run.model.layers,
+        f"{key}: finetune.transfer",
+        f"is {finetune.transfer}, more than model.layers. The nearest valid value is {run.model.layers}.",
+    )
+
+
+def _check_perplexity(profile: Profile, study: Study, key: str) -> None:
+    layout, recl, speed = layout_of(study), study.recl, study.speed
+    columns = perplexity_columns(layout)
+    if not columns:
+        for name in ("perplexity", "recl", "speed"):
+            unchanged = getattr(study, name) == getattr(Study(), name)
+            require(unchanged, f"{key}.{name}", f"has no effect: {layout.ablation} holds no perplexity.")
+        return
+    for name, column in columns.items():
+        if column.corpus:
+            own = study.corpus.source == column.corpus and not study.corpus.shuffle_sentences
+            require(own, f"{key}.corpus", f"must be {column.corpus}, unshuffled, for the column {name}.")
+            require(study.tokenizer.normalise == "none", f"{key}.tokenizer.normalise", f"must be none for {name}.")
+    for name, row in study.rows.items():
+        if (model := profile.runs[row.run].model).family == "gpt1":
+            check_length(max(row_scoring(study, row).lengths, default=0), f"{key}.rows.{name}: a length", model)
+    members = [name for group in recl.groups for name in group]
+    for name in members:
+        one_of(name, study.rows, f"An entry of {key}.recl.groups", "an enabled row")
+        require(members.count(name) == 1, f"{key}.recl.groups", f"lists '{name}' twice.")
+    least = recl.first + recl.step
+    require(recl.longest >= least, f"{key}.recl.longest", f"leaves no step. The nearest valid value is {least}.")
+    if speed.lengths:
+        models = {name: profile.runs[row.run].model for name, row in study.rows.items()}
+        recurrent = [name for name, model in models.items() if model.memory and model.family == "txl"]
+        one_of(speed.row, recurrent, f"{key}.speed.row", "a Transformer row with a memory")
+    for name, used, table in (("recl.groups", members, "Table 8"), ("speed.lengths", speed.lengths, "Table 9")):
+        require(not used or table in layout.tables, f"{key}.{name}", f"fills {table}, which goes with Table 6.")
+
+
+def _check_claims(profile: Profile, study: Study, key: str) -> None:
+    layout = layout_of(study)
     tasks = {name: catalogue().tasks[name] for name in study.tasks}
-    columns = {*tasks, *available_columns(tasks, paper)}
+    perplexities = {name: column for name, column in perplexity_columns(layout).items() if column.unit != "length"}
+    columns = {*tasks, *available_columns(tasks, layout), *perplexities}
     for name, claim in study.claims.items():
         claim_key = f"{key}.claims.{name}"
         one_of(claim.better, study.rows, f"{claim_key}.better", "an enabled row")
         one_of(claim.worse, study.rows, f"{claim_key}.worse", "an enabled row")
-        require(claim.better != claim.worse, claim_key, "compares a row with itself.")
-        one_of(claim.column, columns, f"{claim_key}.column", "a column that the study's tasks fill")
+        one_of(claim.column, columns, f"{claim_key}.column", "a column that the study fills")
+        sides = [(claim.better, claim.column), (claim.worse, claim.worse_column or claim.column)]
+        require(sides[0] != sides[1], claim_key, "compares a row with itself.")
+        if claim.worse_column:
+            first = perplexities.get(claim.column)
+            alike = [each for each, column in perplexities.items() if first and column.unit == first.unit]
+            one_of(claim.worse_column, alike, f"{claim_key}.worse_column", "a perplexity in the unit of `column`")
+        for row_name, column_name in sides:
+            if column_name in perplexities and perplexities[column_name].at == "longer":
+                row = study.rows[row_name]
+                trained = profile.runs[row.run].pretrain.length + profile.runs[row.run].model.memory
+                longer = max(row_scoring(study, row).lengths, default=0) > trained
+                require(longer, claim_key, f"needs one of perplexity.lengths above {trained}, for {row_name}.")
         if claim.paper_column:
-            valid = paper.tables[paper.ablation].columns
-            one_of(claim.paper_column, valid, f"{claim_key}.paper_column", f"a column of {paper.ablation}")
+            valid = layout.tables[layout.ablation].columns
+            one_of(claim.paper_column, valid, f"{claim_key}.paper_column", f"a column of {layout.ablation}")

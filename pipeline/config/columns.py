@@ -1,6 +1,21 @@
-"""Which columns of a table a study's tasks can fill."""
+"""Which tables and columns a study fills."""
 
-from pipeline.config.catalogue.entries import Paper, Task
+from pipeline.config.catalogue import catalogue
+from pipeline.config.catalogue.entries import Paper, PerplexityColumn, Task
+from pipeline.config.settings import Study
+
+
+def layout_of(study: Study) -> Paper:
+    """The paper, with the study's own table as its ablation, and only the tables that go beside that."""
+    paper = catalogue().papers[study.paper]
+    own = study.table or paper.ablation
+    tables = {name: table for name, table in paper.tables.items() if own in (name, table.beside)}
+    return paper.model_copy(update={"ablation": own, "tables": tables})
+
+
+def perplexity_columns(layout: Paper) -> dict[str, PerplexityColumn]:
+    columns = layout.tables[layout.ablation].columns
+    return {name: layout.perplexities[name] for name in columns if name in layout.perplexities}
 
 
 def available_columns(tasks: dict[str, Task], paper: Paper) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from pipeline.config.settings import Finetune, Params, Profile, Row, Run, Study
+from pipeline.config.settings import Finetune, Params, Profile, Row, Run, Scoring, Study
 
 Group = TypeVar("Group", bound=BaseModel)
 
@@ -33,9 +33,17 @@ def apply_profile(params: Params) -> Profile:
     for name, run in profile.runs.items():
         study = profile.studies[run.study]
         enabled = study.enabled and run.enabled
-        runs[name] = overlay(Run, study, run).model_copy(update={"enabled": enabled})
+        runs[name] = _with_context(overlay(Run, study, run)).model_copy(update={"enabled": enabled})
     studies = {name: _enabled_parts(study) for name, study in profile.studies.items()}
     return profile.model_copy(update={"runs": runs, "studies": studies})
+
+
+def _with_context(run: Run) -> Run:
+    """A Transformer-XL's learned tables have a row for each position that training reaches, unless stated."""
+    if run.model.family != "txl" or "context" in run.model.model_fields_set:
+        return run
+    model = run.model.model_copy(update={"context": run.pretrain.length + run.model.memory})
+    return run.model_copy(update={"model": model})
 
 
 def _enabled_parts(study: Study) -> Study:
@@ -46,3 +54,7 @@ def _enabled_parts(study: Study) -> Study:
 
 def row_finetune(profile: Profile, row: Row) -> Finetune:
     return overlay(Finetune, profile.runs[row.run].finetune, row.finetune)
+
+
+def row_scoring(study: Study, row: Row) -> Scoring:
+    return overlay(Scoring, study.perplexity, row.perplexity)

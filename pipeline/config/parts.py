@@ -13,6 +13,9 @@ def parts_of(plan: EvaluatePlan) -> list[Part]:
     for name, row in plan.rows.items():
         parts += [Part(kind="rows", row=name, task=task) for task in row.tasks]
         parts += [Part(kind="layers", row=name, task=t, transfer=n) for t in row.layer_tasks for n in points]
+        parts += [Part(kind="perplexity", row=name)] * bool(row.lengths)
+        parts += [Part(kind="context", row=name)] * bool(row.contexts)
+        parts += [Part(kind="speed", row=name)] * bool(row.speed)
     return parts + [Part(kind="zero-shot", task=task) for task in plan.zero_shot.tasks]
 
 

@@ -11,10 +11,11 @@ from pipeline.config.catalogue import catalogue
 from pipeline.config.catalogue.entries import Source
 from pipeline.config.checks import check_names, check_profile
 from pipeline.config.code import ROOT, code_hash
+from pipeline.config.columns import layout_of, perplexity_columns
 from pipeline.config.folders import own_files, package_files, plan_folder
-from pipeline.config.merge import apply_profile, row_finetune
+from pipeline.config.merge import apply_profile, row_finetune, row_scoring
 from pipeline.config.params import load_params
-from pipeline.config.registry import FAMILIES, OBJECTIVES
+from pipeline.config.registry import ABSOLUTE, FAMILIES, OBJECTIVES, POSITIONS
 from pipeline.config.settings import Frozen, Profile, Study
 
 STUDY_STAGES = ("download", "tokenizer", "tokenize", "tasks", "report")
@@ -74,7 +75,7 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
     def common(stage: str) -> dict[str, Any]:
         return {"profile": profile_name, "study": name, "code": code_hash(f"stages.{stage}")}
 
-    fine_tuned = _fine_tuned(study)
+    fine_tuned, corpus, layout = _fine_tuned(study), known.corpora[study.corpus.source], layout_of(study)
     tasks = {task: known.tasks[task] for task in fine_tuned + study.zero_shot.tasks}
     task_sources = {task.source: known.sources[task.source] for task in tasks.values() if task.source}
     sources = {study.corpus.source: known.sources[study.corpus.source]} | task_sources
@@ -86,6 +87,7 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
         f"{name}.download": plans.DownloadPlan(
             **common("download"),
             corpus=study.corpus,
+            reader=corpus.reader,
             sources=sources,
             optional=optional,
             fingerprint=_fingerprint(sources),
@@ -98,15 +100,24 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
             sources=task_sources,
             optional=optional,
             probes=study.probes,
+            held_out=bool(perplexity_columns(layout)),
+            characters=study.perplexity.characters,
+            line_ends=corpus.line_ends,
             pilot=profile.pilot,
         ),
         f"{name}.report": plans.ReportPlan(
             **common("report"),
             paper=study.paper,
-            layout=known.papers[study.paper],
+            layout=layout,
             published=file_sha256(ROOT / "pipeline/reporting/published.csv"),
-            corpus=known.corpora[study.corpus.source],
-            rows={key: plans.ReportRow(run=row.run, label=row.label or key) for key, row in study.rows.items()},
+            corpus=corpus.title + ", with its sentences shuffled" * study.corpus.shuffle_sentences,
+            tokenizer=study.tokenizer.kind,
+            recl=study.recl,
+            speed=study.speed,
+            rows={
+                key: plans.ReportRow(run=row.run, label=row.label or key, shown=row.shown)
+                for key, row in study.rows.items()
+            },
             runs=[key for key, run in profile.runs.items() if run.study == name and run.enabled],
             tasks={task: tasks[task] for task in fine_tuned},
             left_out=[task for task in study.optional_tasks if task not in fine_tuned],
@@ -117,6 +128,23 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
     }
 
 
+def _row_plan(profile: Profile, study: Study, name: str) -> plans.RowPlan:
+    row, curve, recl = study.rows[name], study.layer_transfer, study.recl
+    run, scoring = profile.runs[row.run], row_scoring(study, row)
+    trained = run.pretrain.length + run.model.memory
+    contexts = range(recl.first, recl.longest + 1, recl.step) if any(name in group for group in recl.groups) else []
+    absolute = run.model.family == "gpt1" or run.model.positions in ABSOLUTE
+    return plans.RowPlan(
+        finetune=row_finetune(profile, row),
+        tasks=_fine_tuned(study),
+        layer_tasks=curve.tasks if name == curve.row else [],
+        scoring=scoring.model_copy(update={"lengths": []}),
+        lengths=sorted({trained, *scoring.lengths}) if perplexity_columns(layout_of(study)) else [],
+        contexts=sorted({min(length, trained) if absolute else length for length in contexts}),
+        speed=study.speed if study.speed.lengths and name == study.speed.row else None,
+    )
+
+
 def _run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plans.Plan]:
     run = profile.runs[name]
     study = profile.studies[run.study]
@@ -125,28 +153,23 @@ def _run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plan
         return {f"{name}.{stage}": plans.Plan(enabled=False, **common) for stage in RUN_STAGES}
 
     common |= {"model": run.model, "seeds": _seeds(profile), "threads": profile.threads}
-    family, fine_tuned, curve = FAMILIES[run.model.family], _fine_tuned(study), study.layer_transfer
-    rows = {
-        key: plans.RowPlan(
-            finetune=row_finetune(profile, row),
-            tasks=fine_tuned,
-            layer_tasks=curve.tasks if key == curve.row else [],
-        )
-        for key, row in study.rows.items()
-        if row.run == name
-    }
+    rows = {key: _row_plan(profile, study, key) for key, row in study.rows.items() if row.run == name}
+    model = [FAMILIES[run.model.family], *[POSITIONS[run.model.positions]] * (run.model.family == "txl")]
+    baseline = [POSITIONS["al-rfou"]] * any(row.speed for row in rows.values())
     return {
         f"{name}.pretrain": plans.PretrainPlan(
             **common,
-            code=code_hash("stages.pretrain", family, OBJECTIVES[run.pretrain.objective]),
+            code=code_hash("stages.pretrain", *model, OBJECTIVES[run.pretrain.objective]),
             pretrain=run.pretrain,
         ),
         f"{name}.evaluate": plans.EvaluatePlan(
             **common,
-            code=code_hash("stages.evaluate", family),
+            code=code_hash("stages.evaluate", *model, *baseline),
             paper=study.paper,
             rows=rows,
-            tasks={task: catalogue().tasks[task] for task in fine_tuned + study.zero_shot.tasks},
+            tasks={task: catalogue().tasks[task] for task in _fine_tuned(study) + study.zero_shot.tasks},
             zero_shot=study.zero_shot,
+            perplexities=perplexity_columns(layout_of(study)),
+            trained_length=run.pretrain.length + run.model.memory,
         ),
     }

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from pipeline.common.errors import UserError
-from pipeline.config.catalogue.entries import Paper, Source, Task
+from pipeline.config.catalogue.entries import Paper, PerplexityColumn, Source, Task
 from pipeline.config.folders import Folders
 from pipeline.config.settings import (
     Claim,
@@ -14,9 +14,14 @@ from pipeline.config.settings import (
     Model,
     Pretrain,
     Probes,
+    Recl,
+    Scoring,
+    Speed,
     Tokenizer,
     ZeroShot,
 )
+
+HELD_OUT = "held-out-text"  # its folder beside those of the tasks
 
 
 class Plan(Frozen):
@@ -41,6 +46,7 @@ class Plan(Frozen):
 
 class DownloadPlan(Plan):
     corpus: Corpus
+    reader: str
     sources: dict[str, Source]
     optional: list[str]  # files that a task can do without
     fingerprint: str  # of the files that are read in place
@@ -55,6 +61,9 @@ class TasksPlan(Plan):
     sources: dict[str, Source]
     optional: list[str]
     probes: Probes
+    held_out: bool  # whether perplexity is measured
+    characters: int | None
+    line_ends: bool
     pilot: bool
 
 
@@ -69,12 +78,16 @@ class RowPlan(Frozen):
     finetune: Finetune
     tasks: list[str]
     layer_tasks: list[str] = []  # also fine-tuned with each number of layers transferred
+    scoring: Scoring = Scoring()
+    lengths: list[int] = []  # the attention lengths at which perplexity is measured
+    contexts: list[int] = []  # for RECL
+    speed: Speed | None = None
 
 
 class Part(Frozen):
     """One piece of a seed's results."""
 
-    kind: Literal["pretraining", "rows", "layers", "zero-shot"]
+    kind: Literal["pretraining", "rows", "layers", "zero-shot", "perplexity", "context", "speed"]
     row: str = ""
     task: str = ""
     transfer: Literal["none"] | int | None = None  # the point on the curve of layers
@@ -92,6 +105,8 @@ class EvaluatePlan(Plan):
     rows: dict[str, RowPlan]
     tasks: dict[str, Task]
     zero_shot: ZeroShot
+    perplexities: dict[str, PerplexityColumn]
+    trained_length: int  # the most keys that a token saw in pretraining
     model: Model
     seeds: list[int]
     threads: int
@@ -106,6 +121,7 @@ class EvaluatePlan(Plan):
 class ReportRow(Frozen):
     run: str
     label: str
+    shown: bool
 
 
 class ReportPlan(Plan):
@@ -113,6 +129,9 @@ class ReportPlan(Plan):
     layout: Paper
     published: str  # a digest of the papers' figures
     corpus: str
+    tokenizer: str
+    recl: Recl
+    speed: Speed
     rows: dict[str, ReportRow]
     runs: list[str]
     tasks: dict[str, Task]

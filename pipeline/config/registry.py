@@ -1,4 +1,4 @@
-"""Model families and objectives by name.
+"""Model families, position schemes and objectives by name.
 
 They are named by text, so settings are checked without torch, and a run's code hash covers only what it uses.
 """
@@ -9,14 +9,27 @@ from typing import Any
 FAMILIES = {
     "gpt1": "pipeline.models.gpt1:GPT1",
     "lstm": "pipeline.models.lstm:LSTM",
+    "txl": "pipeline.models.txl:TransformerXL",
 }
+POSITIONS = {
+    "relative": "pipeline.models.positions.relative:Relative",
+    "shaw": "pipeline.models.positions.shaw:Shaw",
+    "vaswani": "pipeline.models.positions.vaswani:Vaswani",
+    "al-rfou": "pipeline.models.positions.al_rfou:AlRfou",
+}
+ABSOLUTE = {"vaswani", "al-rfou"}  # these allow no memory
 OBJECTIVES = {
     "causal": "pipeline.objectives.causal:Causal",
+    "segments": "pipeline.objectives.segments:Segments",
 }
 
 
 def family(name: str) -> Any:
     return resolve_name(FAMILIES[name])
+
+
+def positions(name: str) -> Any:
+    return resolve_name(POSITIONS[name])
 
 
 def objective(name: str) -> Any:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegative
 # Names become folders and words of stage commands.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Length = Annotated[int, Field(ge=2)]
 
 
 class Frozen(BaseModel):
@@ -19,10 +20,13 @@ class Frozen(BaseModel):
 class Corpus(Frozen):
     source: str = "sotu"
     held_out: Annotated[float, Field(gt=0, lt=0.5)] = 0.15  # of the documents, for each of valid and test
+    shuffle_sentences: bool = False
 
 
 class Tokenizer(Frozen):
-    vocabulary: Annotated[int, Field(ge=300)] = 2048  # 256 of the pieces are bytes
+    kind: Literal["bpe", "word", "character", "byte"] = "bpe"
+    vocabulary: Annotated[int, Field(ge=300)] | None = None  # by default 2,048 pieces, or every word or character
+    min_count: PositiveInt = 1  # a rarer word or character becomes <unk>
     normalise: Literal["none", "nfkc", "nfkc-lowercase"] = "none"
     characters: Annotated[int, Field(ge=10_000)] = 20_000_000  # learn from an even sample of about so many
 
@@ -31,6 +35,14 @@ class Probes(Frozen):
     train: Annotated[int, Field(ge=20)] = 3000
     test: Annotated[int, Field(ge=20)] = 1000
     words: Annotated[int, Field(ge=10)] = 12
+
+
+class Adaptive(Frozen):
+    cutoffs: list[PositiveInt] = []  # the ids at which a new bin starts
+    shrink: PositiveInt = 1  # each bin is so many times narrower than the one before
+    width: PositiveInt | None = None  # of the first bin; by default the model's
+    tie_tables: bool = True
+    tie_projections: bool = True  # of the later bins
 
 
 class Model(Frozen):
@@ -42,6 +54,16 @@ class Model(Frozen):
     context: PositiveInt = 64
     dropout: Share = 0.1
     init_std: PositiveFloat = 0.02
+    head_width: PositiveInt | None = None  # by default width / heads
+    attention_dropout: Share | None = None  # by default `dropout`
+    pre_norm: bool = False
+    positions: str = "relative"
+    memory: NonNegativeInt = 0  # positions kept from earlier segments in training; 0 is no recurrence
+    adaptive: Adaptive = Adaptive()
+
+    @property
+    def per_head(self) -> int:
+        return self.head_width or self.width // self.heads
 
 
 class Optimisation(Frozen):
@@ -55,8 +77,9 @@ class Optimisation(Frozen):
 
 class Pretrain(Optimisation):
     objective: str = "causal"
+    loss: Literal["full", "half"] = "full"
     steps: PositiveInt = 1000
-    length: Annotated[int, Field(ge=2)] = 64
+    length: Length = 64
     snapshots: PositiveInt = 4  # evenly spaced; each is validated and kept
     valid_batches: PositiveInt = 16
 
@@ -80,11 +103,41 @@ class LayerTransfer(Frozen):
     tasks: list[str] = []
 
 
+class Scoring(Frozen):
+    """How a row's perplexity is measured."""
+
+    lengths: list[Length] = []  # attention lengths, besides that of training
+    same_length: bool = True
+    clamp: PositiveInt | None = None
+    segment: PositiveInt = 64  # tokens a pass, with a memory
+    stride: PositiveInt = 1  # of the sliding window, without one
+    streams: PositiveInt = 16
+
+
+class Perplexity(Scoring):
+    characters: Annotated[int, Field(ge=20)] | None = None  # score about so many of each held-out document
+
+
+class Recl(Frozen):
+    groups: list[list[str]] = []  # of rows
+    first: PositiveInt = 8
+    step: PositiveInt = 8
+    longest: PositiveInt = 64
+
+
+class Speed(Frozen):
+    row: str = ""
+    lengths: list[Length] = []
+    repeats: PositiveInt = 5
+
+
 class Row(Frozen):
     enabled: bool = True
     run: str = ""
     label: str = ""
+    shown: bool = True  # in the study's own table; false for a row that only another table needs
     finetune: Finetune = Finetune()
+    perplexity: Scoring = Scoring()
 
 
 class Claim(Frozen):
@@ -92,6 +145,7 @@ class Claim(Frozen):
     better: str = ""
     worse: str = ""
     column: str = ""
+    worse_column: str = ""  # where `worse` is read, if not in `column`
     paper_column: str = ""  # where the paper makes this claim, if it has no `column`
 
 
@@ -110,6 +164,7 @@ class Run(Training):
 
 class Study(Training):
     paper: str = "gpt1"
+    table: str = ""  # the paper's table that the rows fill; by default its ablation
     corpus: Corpus = Corpus()
     tokenizer: Tokenizer = Tokenizer()
     probes: Probes = Probes()
@@ -117,6 +172,9 @@ class Study(Training):
     optional_tasks: list[str] = []  # run when their files are in the data folder
     zero_shot: ZeroShot = ZeroShot()
     layer_transfer: LayerTransfer = LayerTransfer()
+    perplexity: Perplexity = Perplexity()
+    recl: Recl = Recl()
+    speed: Speed = Speed()
     rows: dict[Name, Row] = {}
     claims: dict[Name, Claim] = {}
 

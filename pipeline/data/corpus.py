@@ -1,13 +1,17 @@
 """A corpus as three sets of whole documents: `train` to pretrain on, `valid` and `test` held out."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from random import Random
 
 from pipeline.common.errors import UserError
-from pipeline.common.hashing import digest
-from pipeline.data.text import read_text
+from pipeline.common.hashing import derive_seed, digest
+from pipeline.data.benchmarks import BENCHMARKS
+from pipeline.data.text import read_text, sentences
 
 SPLITS = ("train", "valid", "test")
 
@@ -16,6 +20,7 @@ SPLITS = ("train", "valid", "test")
 class Document:
     name: str
     text: str
+    continues: bool = False  # the one before it, with no end-of-text token between them
 
 
 def split_corpus(files: dict[str, Path], held_out: float, folder: Path) -> None:
@@ -31,11 +36,41 @@ def split_corpus(files: dict[str, Path], held_out: float, folder: Path) -> None:
             f"The corpus has {len(names)} different documents, and corpus.held_out takes {n} each for "
             "validation and test, which leaves none to train on. Add documents or lower corpus.held_out."
         )
-    for split, members in zip(SPLITS, (names[2 * n :], names[n : 2 * n], names[:n]), strict=True):
-        with (folder / f"{split}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
-            for name in members:
-                document = Document(name, read_text(files[name]))
-                print(json.dumps(asdict(document), ensure_ascii=False), file=file)
+    dealt = zip(SPLITS, (names[2 * n :], names[n : 2 * n], names[:n]), strict=True)
+    _write(((split, Document(name, read_text(files[name]))) for split, members in dealt for name in members), folder)
+
+
+def read_benchmark(files: dict[str, Path], reader: str, folder: Path) -> None:
+    counts: Counter[str] = Counter()
+    _write(_running(BENCHMARKS[reader](files), counts), folder)
+    if empty := [split for split in SPLITS if not counts[split]]:
+        raise UserError(f"{', '.join(map(str, files.values()))}: there is no {empty[0]} text. Use a whole copy.")
+
+
+def shuffle_sentences(folder: Path) -> None:
+    """Within each split, as One Billion Word is: a sentence a line, in as many parts as there were documents."""
+    texts: list[tuple[str, str]] = []
+    for split in SPLITS:
+        each = [[" ".join(words) + "\n" for words in sentences(doc.text)] for doc in documents(folder, split)]
+        lines = [line for document in each for line in document]
+        Random(derive_seed("sentences", split)).shuffle(lines)
+        texts += [(split, "".join(lines[n :: len(each)])) for n in range(len(each))]
+    _write(_running(texts, Counter()), folder)
+
+
+def _running(texts: Iterable[tuple[str, str]], counts: Counter[str]) -> Iterator[tuple[str, Document]]:
+    for split, text in texts:
+        yield split, Document(f"{split} {counts[split]}", text, continues=counts[split] > 0)
+        counts[split] += 1
+
+
+def _write(corpus: Iterable[tuple[str, Document]], folder: Path) -> None:
+    with ExitStack() as stack:
+        files = {
+            s: stack.enter_context((folder / f"{s}.jsonl").open("w", encoding="utf-8", newline="\n")) for s in SPLITS
+        }
+        for split, document in corpus:
+            print(json.dumps(asdict(document), ensure_ascii=False), file=files[split])
 
 
 def documents(folder: Path, split: str) -> Iterator[Document]:

@@ -3,12 +3,10 @@
 import io
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import sentencepiece
 
 from pipeline.common.errors import UserError
-from pipeline.common.files import read_json, write_json
 from pipeline.config import settings
 
 SPACE_MARK = "\u2581"
@@ -17,10 +15,9 @@ RULES = {"none": "identity", "nfkc": "nmt_nfkc", "nfkc-lowercase": "nmt_nfkc_cf"
 SHORT_LINE = re.compile(r"[^\n]{1,1000}(?= |$)|[^\n]{1,1000}", re.MULTILINE)
 
 
-class Tokenizer:
-    def __init__(self, folder: Path) -> None:
-        self.pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / "pieces.model").read_bytes())
-        self.lossless: bool = read_json(folder / "tokenizer.json")["normalise"] == "none"
+class Pieces:
+    def __init__(self, model: bytes, lossless: bool) -> None:
+        self.pieces, self.lossless = sentencepiece.SentencePieceProcessor(model_proto=model), lossless
         self.size: int = self.pieces.vocab_size()
         self.end_of_text: int = self.pieces.eos_id()
         self._mark = [self.pieces.piece_to_id(f"<0x{byte:02X}>") for byte in SPACE_MARK.encode()]
@@ -35,23 +32,20 @@ class Tokenizer:
             ids += self._mark + self.pieces.encode(part)
         return ids
 
-    def encode_words(self, text: str) -> list[int]:
-        """A phrase as it would be cut in running text: after one space."""
-        return self.encode(f" {text.strip()}") if text.strip() else []
-
     def decode(self, ids: list[int]) -> str:
         return self.pieces.decode(ids)
 
 
-def train_tokenizer(texts: Iterable[str], config: settings.Tokenizer, folder: Path, share: float = 1) -> None:
+def train_pieces(texts: Iterable[str], config: settings.Tokenizer, share: float) -> bytes:
     """Learn the pieces from an evenly spread `share` of the lines."""
     normalised, model = config.normalise != "none", io.BytesIO()
+    size = config.vocabulary or 2048  # 256 of them are bytes
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=_lines(texts, share),
             model_writer=model,
             model_type="bpe",
-            vocab_size=config.vocabulary,
+            vocab_size=size,
             hard_vocab_limit=False,  # a small text may not have that many pieces; `size` is the true count
             byte_fallback=True,
             normalization_rule_name=RULES[config.normalise],
@@ -67,12 +61,11 @@ def train_tokenizer(texts: Iterable[str], config: settings.Tokenizer, folder: Pa
     except RuntimeError as error:
         if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
             raise UserError(
-                f"tokenizer.vocabulary is {config.vocabulary}, too few for the bytes and this corpus's "
+                f"tokenizer.vocabulary is {size}, too few for the bytes and this corpus's "
                 f"characters. The nearest valid value is {needed[1]}."
             ) from None
         raise
-    (folder / "pieces.model").write_bytes(model.getvalue())
-    write_json(folder / "tokenizer.json", config.model_dump())
+    return model.getvalue()
 
 
 def _lines(texts: Iterable[str], share: float) -> Iterator[str]:

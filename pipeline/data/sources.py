@@ -82,7 +82,7 @@ def address(source: Source, name: str) -> str:
         return f"{source.mrpc[0].url}, split by {source.mrpc[1].url}"
     if source.package:
         return f'the package {source.package}: pip install -e ".[quick]"'
-    return source.manual or source.url + name
+    return source.manual or source.url + source.upstream.get(name, name)
 
 
 def _sha256(path: Path) -> str:
@@ -109,7 +109,8 @@ def _download(source: Source, name: str) -> Path:
     folder = cache_folder() / source.folder
     try:
         if source.url:
-            return _retrieve(Download(url=source.url + name, sha256=source.files[name] or ""), folder)
+            url = source.url + source.upstream.get(name, name)
+            return _retrieve(Download(url=url, sha256=source.files[name] or ""), folder)
         if source.archive:
             _extract(_retrieve(source.archive, folder), source.inside + name, folder / name)
             return folder / name
@@ -136,7 +137,7 @@ def _download(source: Source, name: str) -> Path:
 
 def _retrieve(download: Download, folder: Path) -> Path:
     base, _, name = download.url.rpartition("/")
-    registry = {name: f"sha256:{download.sha256}"}
+    registry = {name: f"md5:{download.md5}" if download.md5 else f"sha256:{download.sha256}"}
     cache = pooch.create(folder, base_url=f"{base}/", registry=registry, retry_if_failed=RETRIES)
     return Path(cache.fetch(name, progressbar=sys.stderr.isatty()))
 

@@ -31,3 +31,29 @@ class Windows:
             self._epoch = epoch
             self._starts = rng.integers(self.length) + self.length * rng.permutation(self.per_epoch)
         return int(self._starts[place])
+
+
+class Streams:
+    """The text cut into `rows` long parts, each read a segment at a time, so that a row continues itself.
+
+    Each epoch starts the circular text at a new place. Only there does a row not continue.
+    """
+
+    def __init__(self, store: TokenStore, rows: int, length: int, seed: int) -> None:
+        self.tokens, self.rows, self.length, self.seed = store.tokens, rows, length, seed
+        self.per_epoch = len(store.tokens) // (rows * length)
+        if self.per_epoch < 2:
+            raise UserError(
+                f"The corpus's {store.split} split has {len(store.tokens)} tokens, fewer than two segments of "
+                f"pretrain.length ({length}) for each row of pretrain.batch ({rows}). Lower either, or add text."
+            )
+
+    def continues(self, step: int) -> bool:
+        return step % self.per_epoch > 0
+
+    def take(self, step: int) -> np.ndarray:
+        epoch, place = divmod(step, self.per_epoch)
+        offset = derive_seed(self.seed, "streams", epoch) % len(self.tokens)
+        starts = offset + (np.arange(self.rows) * self.per_epoch + place) * self.length
+        places = (starts[:, None] + np.arange(self.length + 1)) % len(self.tokens)
+        return self.tokens[places].astype(np.int64)  # [rows, length + 1]

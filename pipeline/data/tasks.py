@@ -18,6 +18,8 @@ OVERLAP_WORDS = 12
 
 
 def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
+    if not plan.tasks:
+        return
     any_probe = any(task.probe for task in plan.tasks.values())
     passages = held_out_passages(corpus, plan.probes.words) if any_probe else {}
     abouts, tests = {}, {}

@@ -1,4 +1,4 @@
-"""The token store: one memory-mapped stream for each split, and where its documents start."""
+"""The token store: one memory-mapped stream for each split, and where its documents start and end."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,33 +6,34 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.common.files import read_json, write_json
+from pipeline.data.corpus import Document
 from pipeline.data.tokenizer import Tokenizer
 
 
-def write_tokens(texts: Iterable[str], tokenizer: Tokenizer, folder: Path, split: str) -> None:
-    """Each document follows one end-of-text token."""
+def write_tokens(documents: Iterable[Document], tokenizer: Tokenizer, folder: Path, split: str) -> None:
+    """Each document follows one end-of-text token, unless it continues the one before."""
     dtype = "<u2" if tokenizer.size <= 2**16 else "<u4"
-    starts, counts = [0], np.zeros(tokenizer.size, np.int64)
+    spans, total, counts = [], 0, np.zeros(tokenizer.size, np.int64)
     with (folder / f"{split}.bin").open("wb") as file:
-        for text in texts:
-            ids = np.array([tokenizer.end_of_text, *tokenizer.encode(text)], dtype)
+        for document in documents:
+            ids = np.array([tokenizer.end_of_text] * (not document.continues) + tokenizer.encode(document.text), dtype)
             file.write(ids.tobytes())
-            starts.append(starts[-1] + len(ids))
+            spans.append((total + (not document.continues), total := total + len(ids)))
             np.add.at(counts, ids, 1)
-    np.save(folder / f"{split}.starts.npy", np.array(starts, np.int64))
+    np.save(folder / f"{split}.spans.npy", np.array(spans, np.int64))
     np.save(folder / f"{split}.counts.npy", counts)
-    write_json(folder / f"{split}.json", {"dtype": dtype, "tokens": starts[-1], "documents": len(starts) - 1})
+    write_json(folder / f"{split}.json", {"dtype": dtype, "tokens": total, "documents": len(spans)})
 
 
 class TokenStore:
     def __init__(self, folder: Path, split: str) -> None:
         self.split = split
         self.tokens = np.memmap(folder / f"{split}.bin", read_json(folder / f"{split}.json")["dtype"], "r")
-        self.starts = np.load(folder / f"{split}.starts.npy", mmap_mode="r")
+        self.spans = np.load(folder / f"{split}.spans.npy", mmap_mode="r")
         self.counts = np.load(folder / f"{split}.counts.npy")
 
     def document(self, index: int) -> np.ndarray:
-        return self.tokens[self.starts[index] + 1 : self.starts[index + 1]]
+        return self.tokens[slice(*self.spans[index])]
 
     def unigram_loss(self, targets: np.ndarray) -> float:
         """Nats a token of a model that knows only this split's token counts (each plus one)."""

@@ -12,7 +12,7 @@ from pipeline.models.base import LanguageModel, build_model
 
 def transferred(pretrained: LanguageModel, transfer: str | int, seed: int) -> LanguageModel:
     """A fresh network of the same depth, with new special tokens, into which some weights are copied."""
-    model = build_model(pretrained.config, pretrained.embedding.num_embeddings + NEW_TOKENS, seed)
+    model = build_model(pretrained.config, pretrained.vocabulary + NEW_TOKENS, seed)
     if transfer == "none":
         return model
     layers = len(model.layers) if transfer == "all" else int(transfer)

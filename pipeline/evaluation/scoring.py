@@ -38,7 +38,7 @@ def score_continuations(
         after = tokenizer.encode_words(continuation)
         cut.append(len(before) + len(after) > length + 1)
         windows.append(((before + after[:length])[-length - 1 :], min(len(after), length)))
-    scores, rows, device = [], max(1, BATCH_TOKENS // length), model.embedding.weight.device
+    scores, rows, device = [], max(1, BATCH_TOKENS // length), model.device
     for first in range(0, len(windows), rows):
         sequences, counts = zip(*windows[first : first + rows], strict=True)
         tokens, lengths = pad(list(sequences), device)

@@ -1,20 +1,42 @@
-"""Multi-head self-attention."""
+"""Multi-head self-attention. d is the width of a head."""
+
+import math
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
+from pipeline.models.positions.base import Positions
+from pipeline.models.span import Span
 
 
 class Attention(nn.Module):
-    def __init__(self, config: Model) -> None:
+    def __init__(self, config: Model, positions: Positions, bias: bool) -> None:
         super().__init__()
-        self.heads, self.dropout = config.heads, config.dropout
-        self.qkv = nn.Linear(config.width, 3 * config.width)
-        self.out = nn.Linear(config.width, config.width)
+        self.heads, self.positions = config.heads, positions
+        self.dropout = config.dropout if config.attention_dropout is None else config.attention_dropout
+        self.qkv = nn.Linear(config.width, 3 * config.heads * config.per_head, bias)
+        self.out = nn.Linear(config.heads * config.per_head, config.width, bias)
 
-    def forward(self, x: Tensor) -> Tensor:
-        q, k, v = self.qkv(x).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # each [B, H, T, D/H]
-        # softmax(q k' / sqrt(D/H)) v, where a position sees itself and what precedes it
-        mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, dropout_p=self.dropout * self.training)
+    def forward(self, x: Tensor, context: Tensor | None = None, span: Span | None = None) -> Tensor:
+        """Queries come from x, and keys and values from `context`, which ends with x.
+
+        With no `span`, a position sees itself and what precedes it.
+        """
+        q, k, v = (each.unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in self._project(x, context))
+        added = None
+        if span:
+            by_position = self.positions.scores(q, span)
+            added = q.new_zeros(span.visible.shape).masked_fill(~span.visible, -math.inf)
+            added = added if by_position is None else added.add(by_position, alpha=q.size(-1) ** -0.5)
+        q, k = self.positions.on_queries_and_keys(q, k)
+        # softmax(q k' / sqrt(d) + added) v
+        mixed = F.scaled_dot_product_attention(q, k, v, added, self.dropout * self.training, is_causal=not span)
         return self.out(mixed.transpose(1, 2).flatten(2))
+
+    def _project(self, x: Tensor, context: Tensor | None) -> tuple[Tensor, ...]:
+        if context is None:
+            return self.qkv(x).chunk(3, -1)
+        weights = self.qkv.weight.chunk(3)
+        biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.chunk(3)
+        return tuple(map(F.linear, (x, context, context), weights, biases))  # no queries for the memory

@@ -1,11 +1,13 @@
 """What every family offers. Axes: B batch, T time, D width, H heads, V vocabulary."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.common.hashing import derive_seed
 from pipeline.config import registry
 from pipeline.config.settings import Model
+from pipeline.models.span import Memory, Reach
 
 
 class LanguageModel(nn.Module):
@@ -20,11 +22,22 @@ class LanguageModel(nn.Module):
 
     def __init__(self, config: Model, vocabulary: int) -> None:
         super().__init__()
-        self.config = config
-        self.embedding = nn.Embedding(vocabulary, config.width)
+        self.config, self.vocabulary = config, vocabulary
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def read(self, tokens: Tensor, memory: Memory, reach: Reach) -> tuple[Tensor, Memory]:
+        """One segment of a longer text: its states, and what to carry on. By default that is nothing."""
+        return self(tokens)[:, -(reach.last or 0) :], []
 
     def logits(self, states: Tensor) -> Tensor:
-        return states @ self.embedding.weight.T  # tied to the input
+        raise NotImplementedError
+
+    def losses(self, states: Tensor, targets: Tensor) -> Tensor:
+        """Nats for each of the states [N, state_width]."""
+        return F.cross_entropy(self.logits(states), targets, reduction="none")
 
     def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
         if parameter.dim() > 1:

@@ -1,24 +1,31 @@
 """The Transformer block."""
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
 from pipeline.models.attention import Attention
+from pipeline.models.span import Span
 
 
 class Block(nn.Module):
-    """Post-norm: each norm follows its residual sum."""
+    """Each norm follows its residual sum, or with `pre_norm` opens its branch."""
 
-    def __init__(self, config: Model) -> None:
+    def __init__(self, config: Model, attention: Attention, activation: nn.Module) -> None:
         super().__init__()
-        self.attention = Attention(config)
+        self.attention, self.activation, self.pre_norm = attention, activation, config.pre_norm
         self.attention_norm = nn.LayerNorm(config.width, eps=1e-5)
         self.up = nn.Linear(config.width, config.inner)
         self.down = nn.Linear(config.inner, config.width)
         self.feed_forward_norm = nn.LayerNorm(config.width, eps=1e-5)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.attention_norm(x + self.dropout(self.attention(x)))
-        return self.feed_forward_norm(x + self.dropout(self.down(F.gelu(self.up(x), approximate="tanh"))))
+    def forward(self, x: Tensor, context: Tensor | None = None, span: Span | None = None) -> Tensor:
+        if self.pre_norm:
+            context = None if context is None else self.attention_norm(context)
+            x = x + self.dropout(self.attention(self.attention_norm(x), context, span))
+            return x + self._feed_forward(self.feed_forward_norm(x))
+        x = self.attention_norm(x + self.dropout(self.attention(x, context, span)))
+        return self.feed_forward_norm(x + self._feed_forward(x))
+
+    def _feed_forward(self, x: Tensor) -> Tensor:
+        return self.dropout(self.down(self.activation(self.up(x))))

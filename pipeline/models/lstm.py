@@ -1,6 +1,6 @@
-"""The LSTM baseline of GPT-1's Table 5.
+"""The LSTM baseline of GPT-1's Table 5 and Transformer-XL's Table 8.
 
-The paper gives only its size: one layer of 2,048 units. Here it has the Transformer's embeddings, and a
+GPT-1 gives only its size: one layer of 2,048 units. Here it has the Transformer's embeddings, and a
 projection back to their width lets it tie its output to them too.
 """
 
@@ -9,25 +9,33 @@ from torch import Tensor, nn
 
 from pipeline.config.settings import Model
 from pipeline.models.base import LanguageModel
+from pipeline.models.span import Memory, Reach
 
 
 class LSTM(LanguageModel):
     def __init__(self, config: Model, vocabulary: int) -> None:
         super().__init__(config, vocabulary)
         self.state_width = config.inner
+        self.embedding = nn.Embedding(vocabulary, config.width)
         self.dropout = nn.Dropout(config.dropout)
         inputs = [config.width] + [config.inner] * (config.layers - 1)
         self.layers = nn.ModuleList(nn.LSTM(width, config.inner, batch_first=True) for width in inputs)
         self.projection = nn.Linear(config.inner, config.width)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        h = self.dropout(self.embedding(tokens))
-        for layer in self.layers:
-            h = self.dropout(layer(h)[0])
-        return h
+        return self.read(tokens, [], Reach())[0]
+
+    def read(self, tokens: Tensor, memory: Memory, reach: Reach) -> tuple[Tensor, Memory]:
+        """A memory of any length means the state: truncated back-propagation through time."""
+        h, kept = self.dropout(self.embedding(tokens)), []
+        for n, layer in enumerate(self.layers):
+            h, state = layer(h, tuple(memory[n]) if memory else None)
+            h = self.dropout(h)
+            kept += [torch.stack(state).detach()] * bool(reach.memory)
+        return h[:, -(reach.last or 0) :], kept
 
     def logits(self, states: Tensor) -> Tensor:
-        return super().logits(self.projection(states))
+        return self.projection(states) @ self.embedding.weight.T
 
     def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
         """No norm rescales what passes through an LSTM, so its matrices start at the scale of their inputs."""

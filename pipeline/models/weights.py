@@ -16,6 +16,7 @@ def save_weights(model: LanguageModel, path: Path) -> None:
 
 def load_model(config: Model, path: Path) -> LanguageModel:
     weights = load_file(path)
-    model = build_model(config, len(weights["embedding.weight"]), seed=0)
+    vocabulary = sum(len(table) for name, table in weights.items() if name.endswith("embedding.weight"))
+    model = build_model(config, vocabulary, seed=0)
     model.load_state_dict(weights)
     return model.eval()

@@ -8,6 +8,7 @@ from pipeline.config import registry
 from pipeline.config.settings import Pretrain
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import LanguageModel
+from pipeline.models.span import Memory
 
 Batch = dict[str, Tensor]  # rows come first; `targets` is -100 wherever nothing is predicted
 
@@ -16,8 +17,11 @@ class Objective(Protocol):
     def batch(self, step: int) -> Batch:
         """A function of the seed and the step alone."""
 
-    def loss(self, model: LanguageModel, batch: Batch) -> Tensor:
-        """Summed over the targets: only the caller knows how many the whole step has."""
+    def loss(self, model: LanguageModel, batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
+        """Summed over the targets: only the caller knows how many the whole step has.
+
+        `memory` is what this returned for the same rows one step earlier.
+        """
 
 
 def build_objective(store: TokenStore, config: Pretrain, seed: int) -> Objective:

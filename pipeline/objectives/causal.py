@@ -1,13 +1,13 @@
 """Next-token prediction (GPT-1, equation 1)."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from pipeline.config.settings import Pretrain
 from pipeline.data.streams import Windows
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import LanguageModel
+from pipeline.models.span import Memory
 from pipeline.objectives.base import Batch
 
 
@@ -19,6 +19,5 @@ class Causal:
         window = torch.from_numpy(self.windows.take(step * self.rows, self.rows))
         return {"tokens": window[:, :-1], "targets": window[:, 1:]}
 
-    def loss(self, model: LanguageModel, batch: Batch) -> Tensor:
-        logits = model.logits(model(batch["tokens"]))  # [B, T, V]
-        return F.cross_entropy(logits.flatten(0, 1), batch["targets"].flatten(), reduction="sum")
+    def loss(self, model: LanguageModel, batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
+        return model.losses(model(batch["tokens"]).flatten(0, 1), batch["targets"].flatten()).sum(), []

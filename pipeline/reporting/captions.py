@@ -2,27 +2,49 @@
 
 import math
 
+from pipeline.common.files import read_json
+from pipeline.config.plans import HELD_OUT, Part
 from pipeline.reporting.cells import FLAGS, Cell
+from pipeline.reporting.perplexity import CHOSEN, reading
 from pipeline.reporting.results import Results
 
 
-def scale(results: Results) -> str:
-    plan, runs = results.plan, []
-    for run in plan.runs:
+def _sizes(results: Results) -> str:
+    """Run by run if there are two; else the runs that read alike go together."""
+    alike: dict[tuple[str, int, int], list[int]] = {}
+    for run in results.plan.runs:
         record = results.pretraining(run)[0]
-        length = record["identity"]["pretrain"]["length"]
-        runs.append(f"{run}: {record['parameters']:,} parameters, {record['tokens']:,} tokens at length {length}")
+        name = f"{run}: " * (len(results.plan.runs) <= 2)
+        key = (name, record["tokens"], record["identity"]["pretrain"]["length"])
+        alike.setdefault(key, []).append(record["parameters"])
+    return "; ".join(
+        f"{name}{' to '.join(f'{n:,}' for n in sorted({min(counts), max(counts)}))} parameters, "
+        f"{tokens:,} tokens at length {length}"
+        for (name, tokens, length), counts in alike.items()
+    )
+
+
+def scale(results: Results) -> str:
+    plan = results.plan
     corpus = plan.corpus + (" (stand-in: these files differ from the published set)" * results.corpus["differs"])
-    pilot = " PILOT RUN: other seeds, scored on held-out training data." * plan.pilot
+    pilot = " PILOT RUN: other seeds, and no reported example is scored." * plan.pilot
     return (
-        f"Scale: {'; '.join(runs)}. Corpus: {corpus}. Seeds: {len(plan.seeds)}. "
+        f"Scale: {_sizes(results)}. Corpus: {corpus}. Seeds: {len(plan.seeds)}. "
         f"Settings: profile {plan.profile} of params.yaml, resolved in provenance.json.{pilot}"
     )
 
 
 def caption(results: Results, cells: list[Cell]) -> str:
-    paper = ", with the paper's figure in parentheses" * any(not math.isnan(cell.published) for cell in cells)
-    return f"Each cell is the mean over seeds ± its 95% interval over seeds and examples{paper}. {scale(results)}"
+    forms = {cell.measurement.form for cell in cells}
+    sentences = {
+        "score": "A score is the mean over seeds ± its 95% interval over seeds and examples.",
+        "perplexity": "A perplexity is the geometric mean over seeds, with its 95% interval over seeds and documents.",
+        "bits": "Bits are the mean over seeds ± its 95% interval over seeds and documents.",
+        "length": "A length is the lower median of the seeds.",
+    }
+    said = [sentence for form, sentence in sentences.items() if form in forms]
+    said += ["The paper's figure is in parentheses."] * any(not math.isnan(cell.published) for cell in cells)
+    return " ".join([*said, scale(results)])
 
 
 def notes(results: Results, cells: list[Cell]) -> list[str]:
@@ -34,20 +56,50 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
             f"{column} {100 * share:.2g}%" if share < 0.1 else f"{column} {share:.0%}" for column, share in cut.items()
         )
         found.append(f"Share of examples cut: {', '.join(shares)}.")
-    found += _data_notes(results, {cell.column for cell in cells})
-    if len({results.pretraining(run)[0]["tokens"] for run in {cell.run for cell in cells}}) > 1:
+    found += _data_notes(results, {cell.column for cell in cells}) + _perplexity_notes(results, cells)
+    tokens = [results.pretraining(run)[0]["tokens"] for run in {cell.run for cell in cells}]
+    if max(tokens) > 1.01 * min(tokens):  # segments of other lengths cannot add up exactly alike
         found.append("These runs were pretrained on different numbers of tokens, so the comparison is not even.")
     return found
 
 
-def rate_notes(results: Results) -> list[str]:
-    rates = {row.label: results.runs[row.run].rows[name].finetune.lr for name, row in results.plan.rows.items()}
-    listed = "; ".join(f"{label} {rate:g}" for label, rate in rates.items())
-    return [f"The rows have their own fine-tuning rates: {listed}."] if len(set(rates.values())) > 1 else []
+def rate_notes(results: Results, rows: dict[str, str]) -> list[str]:
+    """`rows` holds each row's label."""
+    runs = {name: results.plan.rows[name].run for name in rows}
+    rates = {
+        "pretraining": {run: results.pretraining(run)[0]["identity"]["pretrain"]["lr"] for run in runs.values()},
+        "fine-tuning": {rows[name]: results.runs[run].rows[name].finetune.lr for name, run in runs.items()},
+    }
+    return [
+        f"The {kind} rates differ: {'; '.join(f'{name} {rate:g}' for name, rate in each.items())}."
+        for kind, each in rates.items()
+        if len(set(each.values())) > 1
+    ]
 
 
 def _with(cells: list[Cell], flag: str) -> list[str]:
     return list(dict.fromkeys(cell.column for cell in cells if flag in cell.flags))
+
+
+def _perplexity_notes(results: Results, cells: list[Cell]) -> list[str]:
+    scored = [cell for cell in cells if cell.measurement.form in ("perplexity", "bits")]
+    if not scored:
+        return []
+    plan, first, runs = results.plan, scored[0].measurement, {cell.run for cell in scored}
+    parts = {Part(kind="perplexity", row=name): row.run for name, row in plan.rows.items() if row.run in runs}
+    records = [read_json(next(iter(results.folders(run, p).values())) / "scoring.json") for p, run in parts.items()]
+    readings = dict.fromkeys(reading(protocol) for record in records for protocol in record["protocols"])
+    vocabulary = f"{results.pretraining(scored[0].run)[0]['vocabulary']:,} entries ({plan.tokenizer})"
+    found = [
+        f"Unit: {first.unit.replace('_', ' ')}, with a vocabulary of {vocabulary}. Every row is scored on the same "
+        f"{first.examples:,} {first.unit.split('_')[-1]}s: {results.tasks[HELD_OUT]['split']}.",
+        f"Read by {'; or by '.join(readings)}.",
+    ]
+    columns = {cell.column: plan.layout.perplexities.get(cell.column) for cell in scored}
+    found += [f"{name}: {CHOSEN[column.at]}." for name, column in columns.items() if column]
+    if unknown := records[0]["unknown"]:
+        found.append(f"{unknown:,} tokens are not in the vocabulary and count as <unk>, which lowers the figures.")
+    return found
 
 
 def _data_notes(results: Results, columns: set[str]) -> list[str]:

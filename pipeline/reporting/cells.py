@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.reporting.results import Measurement
-from pipeline.reporting.statistics import interval
+from pipeline.reporting.measurement import Measurement
 
 # The columns of results.csv. A table's own CSV file has more.
 FIELDS = [
@@ -33,6 +32,7 @@ FLAGS = {
     "truncated": ("t", "some examples were cut to fit"),
     "collapsed": ("x", "a seed gave one answer to every example, while the others learnt"),
     "missing-seed": ("m", "the results of a planned seed are missing"),
+    "lower-bound": ("b", "a seed's search reached the end of the grid, so its figure is a lower bound"),
 }
 
 
@@ -52,36 +52,32 @@ class Cell:
 
     def record(self) -> dict[str, Any]:
         m = self.measurement
-        low, high = interval(m.scores)
+        value, low, high = m.summary()
         return {
             "table": self.table,
             "row": self.row,
             "column": self.column,
-            "value": m.scores.mean,
+            "value": value,
             "low": low,
             "high": high,
             "seeds": len(m.seeds),
             "examples": m.examples,
             "unit": m.unit,
-            "protocol": f"{m.protocol}; mean of {len(m.seeds)} seeds",
+            "protocol": f"{m.protocol}; {m.statistic} of {len(m.seeds)} seeds",
             "flags": ";".join(self.flags),
             "published": self.published,
-            "median": float(np.median(m.scores.seeds)),
+            "median": float(np.median(m.by_seed)),
             "chance": m.chance,
             "share_truncated": m.truncated,
             "run": self.run,
-            "by_seed": ";".join(f"{seed}:{value:.2f}" for seed, value in zip(m.seeds, m.scores.seeds, strict=True)),
+            "by_seed": ";".join(f"{seed}:{each:.5g}" for seed, each in zip(m.seeds, m.by_seed, strict=True)),
             "jobs": ";".join(m.jobs),
         }
 
     def text(self) -> str:
         m = self.measurement
-        half = interval(m.scores)[1] - m.scores.mean
         marks = [FLAGS[flag][0] for flag in self.flags if FLAGS[flag][0]]
         marks += [f"{len(m.seeds)} seeds"] if "missing-seed" in m.flags else []
-        return (
-            f"{m.scores.mean:.1f}"
-            + ("" if math.isnan(half) else f" ± {half:.1f}")
-            + (f" [{', '.join(marks)}]" if marks else "")
-            + ("" if math.isnan(self.published) else f" ({self.published:.1f})")
-        )
+        digits = {"score": 1, "perplexity": 2, "bits": 2}.get(m.form, 0)
+        paper = "" if math.isnan(self.published) else f" ({self.published:.{digits}f})"
+        return m.text() + (f" [{', '.join(marks)}]" if marks else "") + paper

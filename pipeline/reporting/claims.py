@@ -9,9 +9,10 @@ from statsmodels.stats.multitest import multipletests
 
 from pipeline.config.columns import column_of
 from pipeline.config.settings import Claim
+from pipeline.reporting.measurement import Measurement
 from pipeline.reporting.published import published
-from pipeline.reporting.results import Measurement, Results
-from pipeline.reporting.statistics import judge
+from pipeline.reporting.results import Results
+from pipeline.reporting.statistics import combine, judge
 
 FIELDS = [
     *("claim", "table", "column", "better", "worse", "difference", "low", "high"),
@@ -27,7 +28,7 @@ def judge_claims(results: Results) -> pd.DataFrame:
     """The columns of claims.csv, and for print: why a verdict is withheld, and the paper's nearest gap."""
     claims = pd.DataFrame(
         [{"claim": name} | _judge(results, claim) for name, claim in results.plan.claims.items()],
-        columns=[*FIELDS, "reason", "paper_column", "paper_gap", "stand_in"],
+        columns=[*FIELDS, "reason", "paper_column", "paper_gap", "stand_in", "form"],
     )
     if len(claims):
         adjusted = multipletests(claims.p_value.fillna(1), method="holm")[1]
@@ -49,20 +50,26 @@ def why_withheld(better: Measurement, worse: Measurement) -> str:
 
 
 def _judge(results: Results, claim: Claim) -> dict[str, Any]:
-    plan, rows = results.plan, (claim.better, claim.worse)
+    """A positive gap favours the claim. Between perplexities it is the logarithm of their ratio."""
+    plan = results.plan
     table, column = plan.layout.ablation, column_of(claim.column, plan.tasks, plan.layout)
-    shared = set.intersection(*(set(results.row(row, column).seeds) for row in rows))
-    better, worse = (results.row(row, column, tuple(sorted(shared))) for row in rows)
-    comparison, reason = judge(better.scores - worse.scores), why_withheld(better, worse)
-    first, second = (plan.rows[row].label for row in rows)
+    sides = [(claim.better, column), (claim.worse, claim.worse_column or column)]
+    shared = set.intersection(*(set(results.row(*side).seeds) for side in sides))
+    better, worse = (results.row(*side, tuple(sorted(shared))) for side in sides)
+    comparison = judge(combine([better.scores, worse.scores], [better.direction, -better.direction]))
+    reason, (first, second) = why_withheld(better, worse), (plan.rows[row].label for row, _ in sides)
 
     def gap(name: str) -> float:
-        return published(plan.paper, table, first, name) - published(plan.paper, table, second, name)
+        a, b = (
+            published(plan.paper, table, first, name),
+            published(plan.paper, table, second, claim.worse_column or name),
+        )
+        return better.direction * (math.log(a / b) if better.logarithmic else a - b)
 
     paper_column = claim.paper_column if math.isnan(gap(column)) else column
     return asdict(comparison) | {
         "table": table,
-        "column": column,
+        "column": f"{column} against {claim.worse_column}" if claim.worse_column else column,
         "better": first,
         "worse": second,
         "verdict": "withheld" if reason else comparison.verdict,
@@ -71,4 +78,5 @@ def _judge(results: Results, claim: Claim) -> dict[str, Any]:
         "paper_column": paper_column,
         "paper_gap": gap(paper_column),
         "stand_in": "stand-in" in better.flags | worse.flags,
+        "form": better.form,
     }

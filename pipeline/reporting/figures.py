@@ -5,9 +5,11 @@ from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from pipeline.reporting.curves import Curves
+from pipeline.reporting.render import Table
 
 PANELS_ACROSS = 4
 STYLES = [("#0b5394", "o", "-"), ("#e07b00", "s", "--"), ("#2e7d32", "^", "-."), ("#7b1fa2", "D", ":")]
@@ -33,7 +35,35 @@ def draw(curves: Curves, scale: str, stem: Path) -> None:
         axes.set_xticks(ticks, ["none" if x < 0 else str(x) for x in ticks])
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False, fontsize=8)
-    figure.suptitle(f"{curves.table.name}: {curves.table.title}")
-    figure.supxlabel(textwrap.fill(f"Bands are 95% intervals. {scale}", int(18 * width)), fontsize=7)
+    _save(figure, curves.table, f"Bands are 95% intervals. {scale}", stem)
+
+
+def draw_lengths(table: Table, trained: dict[str, int], scale: str, stem: Path) -> None:
+    """Perplexity, and beside it the change from each row's training length, where small gains can be seen."""
+    points = pd.DataFrame([cell.record() for cell in table.cells]).astype({"column": int})
+    figure = Figure(figsize=(11, 5), layout="constrained")
+    (whole, change), lowest = figure.subplots(1, 2), 0.0
+    styles = zip(cycle(colormaps["tab10"](range(10))), cycle("osv^D<>PXh*"), cycle(["-", "--", "-.", ":"]))
+    for (label, line), (colour, marker, dashes) in zip(points.groupby("row", sort=False), styles, strict=False):
+        style = {"color": colour, "marker": marker, "linestyle": dashes, "markersize": 4, "linewidth": 1.2}
+        start = line.value[line.column == trained[line.run.iloc[0]]].item()
+        whole.plot(line.column, line.value, label=label, **style)
+        change.plot(line.column, percent := 100 * (line.value / start - 1), **style)
+        lowest = min(lowest, percent.min())
+    whole.set(yscale="log", ylabel="perplexity per token")
+    whole.yaxis.set_major_formatter("{x:g}")
+    whole.yaxis.set_minor_formatter("{x:g}")
+    change.set(ylabel="change from the training length (%)", ylim=(lowest - 0.5, min(5, change.get_ylim()[1])))
+    change.axhline(0, color="0.4", linewidth=0.8)
+    for axes in (whole, change):
+        axes.set(xlabel="attention length", xticks=sorted(set(points.column)))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside right center", frameon=False, fontsize=8)
+    _save(figure, table, f"Geometric means over seeds; the table has their intervals. {scale}", stem)
+
+
+def _save(figure: Figure, table: Table, caption: str, stem: Path) -> None:
+    figure.suptitle(f"{table.name}: {table.title}")
+    figure.supxlabel(textwrap.fill(caption, int(18 * figure.get_figwidth())), fontsize=7)
     figure.savefig(stem.with_suffix(".png"), dpi=130, metadata={"Software": None})
     figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None, "Producer": None})

@@ -3,19 +3,26 @@
 import math
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 
 @cache
-def _figures() -> dict[tuple[str, str, str, str], float]:
+def _figures(field: str = "value") -> dict[tuple[str, str, str, str], Any]:
     table = pd.read_csv(Path(__file__).with_suffix(".csv"))
-    return table.set_index(["paper", "table", "row", "column"]).value.to_dict()
+    return table.set_index(["paper", "table", "row", "column"])[field].to_dict()
 
 
 def published(paper: str, table: str, row: str, column: str) -> float:
     """NaN where the paper has no such cell."""
     return _figures().get((paper, table, row, column), math.nan)
+
+
+def published_parameters(paper: str, table: str, row: str) -> str:
+    """Such as "151 million"; empty where the paper gives none."""
+    key = (paper, table, row, "Params")
+    return f"{published(*key):g} {_figures('unit')[key].removesuffix('_parameters')}" if key in _figures() else ""
 
 
 def published_rows(paper: str, table: str) -> list[str]:

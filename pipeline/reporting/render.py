@@ -8,7 +8,7 @@ from tabulate import tabulate
 from pipeline.reporting.cells import Cell
 
 PANEL_COLUMNS = 7  # a wider table is printed in several panels
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "µ": r"$\mu$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
 

@@ -8,27 +8,30 @@ import pandas as pd
 from pipeline.common.files import read_json, write_json, write_text
 from pipeline.config.parts import parts_of
 from pipeline.config.plans import PRETRAINING, ReportPlan
-from pipeline.reporting import cells, claims, tables
+from pipeline.reporting import cells, claims, context, tables
 from pipeline.reporting.captions import scale
 from pipeline.reporting.curves import Curves, layer_curves, zero_shot_curves
-from pipeline.reporting.figures import draw
+from pipeline.reporting.figures import draw, draw_lengths
 from pipeline.reporting.render import Table, file_stem, latex, markdown
 from pipeline.reporting.results import Results
 
 
 def write_report(plan: ReportPlan) -> None:
     results, folder = Results(plan), plan.folders.report
-    papers = {name: tables.paper_table(results, name) for name in plan.layout.tables}
+    special = {context.RECL: context.recl_table, context.SPEED: context.speed_table}
+    papers = {n: special[n](results) if n in special else tables.paper_table(results, n) for n in plan.layout.tables}
     ablation = papers.pop(plan.layout.ablation)
     assert ablation
     verdicts, pretraining = claims.judge_claims(results), tables.pretraining_summary(results)
     zero_shot = zero_shot_curves(results)
     figures = [curves for curves in (layer_curves(results), zero_shot) if curves]
+    lengths = context.length_table(results)
+    drawn = [*filter(None, [lengths]), *(curves.table for curves in figures)]
     printed = [
         ablation,
-        tables.claims_table(results, verdicts),
+        *[tables.claims_table(results, verdicts)] * bool(plan.claims),
         *filter(None, papers.values()),
-        *(curves.table for curves in figures),
+        *drawn,
         tables.pretraining_table(results, pretraining),
     ]
 
@@ -39,13 +42,16 @@ def write_report(plan: ReportPlan) -> None:
             _write_csv(folder / f"{table.stem}.csv", _records(table))
     for curves in figures:
         draw(curves, scale(results), folder / curves.table.stem)
+    if lengths:
+        trained = {run: each.trained_length for run, each in results.runs.items()}
+        draw_lengths(lengths, trained, scale(results), folder / lengths.stem)
     _write_csv(folder / "results.csv", pd.concat(_records(t) for t in printed if t.cells)[cells.FIELDS])
     _write_csv(folder / "claims.csv", verdicts[claims.FIELDS])
     _write_csv(folder / "pretraining.csv", pretraining)
     provenance = _provenance(results)
     write_json(folder / "provenance.json", provenance)
     absent = [name for name, table in papers.items() if not table]
-    write_text(folder / "README.md", _readme(plan, printed, figures, absent, provenance["made"]))
+    write_text(folder / "README.md", _readme(plan, printed, drawn, absent, provenance["made"]))
     _write_metrics(plan, ablation, pretraining)
     _write_plots(results, zero_shot)
 
@@ -81,7 +87,7 @@ def _provenance(results: Results) -> dict[str, Any]:
 
 
 def _readme(
-    plan: ReportPlan, printed: list[Table], figures: list[Curves], absent: list[str], made: list[dict[str, Any]]
+    plan: ReportPlan, printed: list[Table], drawn: list[Table], absent: list[str], made: list[dict[str, Any]]
 ) -> str:
     origins = dict.fromkeys(f"on {m['date']} at commit {m['commit']} ({m['machine']})" for m in made)
     blocks = [
@@ -91,17 +97,17 @@ def _readme(
     ]
     for table in printed:
         blocks.append(markdown(table))
-        blocks += [f"![{table.title}]({table.stem}.png)\n" for curves in figures if curves.table is table]
-    lacking = [f"- {name}: this profile fills none of its cells." for name in absent]
+        blocks += [f"![{table.title}]({table.stem}.png)\n"] * any(table is each for each in drawn)
+    lacking = [f"- {name}: this profile does not fill it." for name in absent]
     lacking += [f"- {task}: its files are not in LM_ABLATE_DATA." for task in plan.left_out]
     return "\n".join(blocks + (["## Not shown\n", *lacking, ""] if lacking else []))
 
 
 def _write_metrics(plan: ReportPlan, ablation: Table, pretraining: pd.DataFrame) -> None:
     names = {row.label: name for name, row in plan.rows.items()}
-    metrics: dict[str, dict[str, float]] = {name: {} for name in plan.rows}
+    metrics: dict[str, dict[str, float]] = {name: {} for name, row in plan.rows.items() if row.shown}
     for cell in ablation.cells:
-        metrics[names[cell.row]][file_stem(cell.column)] = round(cell.measurement.scores.mean, 3)
+        metrics[names[cell.row]][file_stem(cell.column)] = round(cell.measurement.summary()[0], 3)
     losses = pretraining.set_index("run").held_out_loss.round(4).to_dict()
     stand_in = ", ".join(dict.fromkeys(file_stem(cell.column) for cell in ablation.cells if "stand-in" in cell.flags))
     marks = {"stand_in": stand_in} if stand_in else {}

@@ -1,6 +1,6 @@
 """A study's results, read from the stage outputs and scored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,33 +9,15 @@ import pandas as pd
 
 from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
+from pipeline.config.catalogue.entries import PerplexityColumn
 from pipeline.config.parts import finetune_of
-from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part, ReportPlan
+from pipeline.config.plans import HELD_OUT, PRETRAINING, EvaluatePlan, Part, ReportPlan
+from pipeline.reporting.measurement import Measurement
 from pipeline.reporting.metrics import UNITS, chance, metric_function, subset
-from pipeline.reporting.statistics import Scores, combine, interval, measure
+from pipeline.reporting.perplexity import measure_perplexity
+from pipeline.reporting.statistics import Scores, combine, lower_end, measure
 
 LEARNT = 0.98  # a run has learnt if its held-out loss is below this share of the unigram model's
-
-
-@dataclass(frozen=True)
-class Measurement:
-    """One column of one row, over its seeds."""
-
-    scores: Scores
-    seeds: list[int]
-    chance: float
-    examples: int
-    truncated: float  # the share of the examples
-    unit: str
-    protocol: str
-    flags: frozenset[str]
-    collapsed: list[str]  # which seeds, on which columns
-    constant: bool  # pretrained, yet every seed gives one answer to everything
-    jobs: list[str]  # their keys in the store and in provenance.json
-
-    @property
-    def at_chance(self) -> bool:
-        return not np.nan_to_num(interval(self.scores)[0], nan=self.scores.mean) > self.chance + 1e-9
 
 
 class Results:
@@ -65,7 +47,31 @@ class Results:
     def learnt(self, run: str) -> bool:
         return all(seed["held_out_loss"] < LEARNT * seed["unigram_loss"] for seed in self.pretraining(run))
 
+    def run_flags(self, run: str, seeds: list[int]) -> frozenset[str]:
+        """Of a figure that rests on the corpus and the pretraining alone."""
+        flags = {"stand-in": self.corpus["differs"], "not-learnt": not self.learnt(run)}
+        flags |= {"missing-seed": len(seeds) < len(self.plan.seeds)}
+        return frozenset(flag for flag, raised in flags.items() if raised)
+
+    def fills(self, row: str, column: str) -> bool:
+        plan, perplexity = self.runs[self.plan.rows[row].run], self.plan.layout.perplexities.get(column)
+        return not perplexity or perplexity.at != "longer" or plan.rows[row].lengths[-1] > plan.trained_length
+
+    def perplexity(
+        self, row: str, column: PerplexityColumn, seeds: tuple[int, ...] | None = None, length: int = 0
+    ) -> Measurement:
+        """`length` takes the place of training's."""
+        run = self.plan.rows[row].run
+        found = self.folders(run, Part(kind="perplexity", row=row))
+        folders = {seed: folder for seed, folder in found.items() if seeds is None or seed in seeds}
+        if not folders:
+            raise UserError(f"The results of {run} share no seed with the others. Run `dvc repro`.")
+        length, text = length or self.runs[run].trained_length, self.tasks[HELD_OUT]["split"]
+        return measure_perplexity(folders, column, length, text, self.run_flags(run, list(found)))
+
     def row(self, row: str, column: str, seeds: tuple[int, ...] | None = None) -> Measurement:
+        if perplexity := self.plan.layout.perplexities.get(column):
+            return self.perplexity(row, perplexity, seeds)
         return self.column(self.plan.rows[row].run, Part(kind="rows", row=row), column, seeds=seeds)
 
     def column(
@@ -137,10 +143,7 @@ def _collapsed(scores: Scores, varied: np.ndarray, level: float) -> list[int]:
     """The seeds that give one answer to everything, if the row's other seeds show that the task can be learnt."""
     if varied.all() or not varied.any():
         return []
-    keep = np.flatnonzero(varied)
-    keep = np.repeat(keep, 2) if len(keep) == 1 else keep  # one seed: judged on the examples' noise alone
-    others = Scores(scores.seeds[keep], {name: values[keep] for name, values in scores.units.items()})
-    return np.flatnonzero(~varied).tolist() if interval(others)[0] > level else []
+    return np.flatnonzero(~varied).tolist() if lower_end(scores, np.flatnonzero(varied)) > level else []
 
 
 def _average(parts: list[Measurement], names: list[str]) -> Measurement:

@@ -94,6 +94,12 @@ def interval(scores: Scores) -> tuple[float, float]:
     return scores.mean - h, scores.mean + h
 
 
+def lower_end(scores: Scores, seeds: np.ndarray) -> float:
+    """Of the interval over these seeds. One seed alone is judged on the examples' noise."""
+    seeds = np.repeat(seeds, 2) if len(seeds) == 1 else seeds
+    return interval(Scores(scores.seeds[seeds], {name: values[seeds] for name, values in scores.units.items()}))[0]
+
+
 def judge(difference: Scores) -> Comparison:
     """The verdict on "the difference is positive"."""
     d, h = difference.mean, half_width(difference)

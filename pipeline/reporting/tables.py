@@ -8,14 +8,14 @@ import pandas as pd
 from pipeline.config.columns import available_columns, column_of
 from pipeline.reporting.captions import caption, notes, rate_notes, scale
 from pipeline.reporting.cells import Cell
-from pipeline.reporting.published import published, published_rows
+from pipeline.reporting.published import published, published_parameters, published_rows
 from pipeline.reporting.render import Grid, Table, panels
 from pipeline.reporting.results import Results
 
 
-def grid_of(cells: list[Cell], corner: str) -> Grid:
-    rows, columns = (list(dict.fromkeys(getattr(cell, axis) for cell in cells)) for axis in ("row", "column"))
-    texts = {(cell.row, cell.column): cell.text() for cell in cells}
+def grid_of(cells: list[Cell], corner: str, columns: list[str] | None = None) -> Grid:
+    rows, own = (list(dict.fromkeys(getattr(cell, axis) for cell in cells)) for axis in ("row", "column"))
+    columns, texts = columns or own, {(cell.row, cell.column): cell.text() for cell in cells}
     return [[corner, *columns], *([row, *(texts.get((row, column), "") for column in columns)] for row in rows)]
 
 
@@ -23,38 +23,52 @@ def _number(value: float, form: str = ".1f") -> str:
     return "" if math.isnan(value) else format(value, form)
 
 
+def as_published(paper: str, table: str, columns: list[str]) -> Grid:
+    rows = published_rows(paper, table)
+    body = [[row, *(_number(published(paper, table, row, column)) for column in columns)] for row in rows]
+    return [["As published", *columns], *body]
+
+
+def _facts(results: Results, table: str, row: str, label: str) -> dict[str, str]:
+    """The columns that say what a row is."""
+    record = results.pretraining(results.plan.rows[row].run)[0]
+    if results.plan.layout.tables[table].all_rows:
+        segment = record["identity"]["pretrain"]["length"]
+        return {"Segment": str(segment), "Activations, MB": f"{record['activation_bytes'] / 1e6:.1f}"}
+    if table != results.plan.layout.ablation:
+        return {}
+    paper = published_parameters(results.plan.paper, table, label)
+    return {"Parameters": f"{record['parameters']:,}" + (f" ({paper})" if paper else "")}
+
+
 def paper_table(results: Results, name: str) -> Table | None:
-    """None if the study fills none of its cells. The ablation table also gets every task that it lacks."""
+    """None if the study fills none of its cells. The study's own table also gets every task that it lacks."""
     plan = results.plan
-    layout, ablation = plan.layout.tables[name], name == plan.layout.ablation
-    columns = [column for column in layout.columns if column in available_columns(plan.tasks, plan.layout)]
+    layout, own = plan.layout.tables[name], name == plan.layout.ablation
+    available = [*available_columns(plan.tasks, plan.layout), *plan.layout.perplexities]
+    columns = [column for column in layout.columns if column in available]
     lacking = [column for column in layout.columns if column not in columns]
-    if ablation:
-        labels = {key: row.label for key, row in plan.rows.items()}
-        claimed = [claim.column for claim in plan.claims.values()]
-        columns = list(
-            dict.fromkeys(columns + [column_of(c, plan.tasks, plan.layout) for c in [*plan.tasks, *claimed]])
-        )
+    if own:
+        labels = {key: row.label for key, row in plan.rows.items() if row.shown}
+        wanted = [*plan.tasks, *(claim.column for claim in plan.claims.values())]
+        columns = list(dict.fromkeys(columns + [column_of(each, plan.tasks, plan.layout) for each in wanted]))
     else:
         labels = {key: label for key, label in layout.rows.items() if key in plan.rows}
     cells = [
         Cell(name, label, c, plan.rows[row].run, results.row(row, c), published(plan.paper, name, label, c))
         for row, label in labels.items()
         for c in columns
+        if results.fills(row, c)
     ]
-    if not cells:
+    if not cells or (layout.all_rows and labels != layout.rows):
         return None
 
-    grid, remarks = grid_of(cells, "Method"), notes(results, cells)
-    if ablation:
-        counts = [f"{results.pretraining(row.run)[0]['parameters']:,}" for row in plan.rows.values()]
-        grid = [[line[0], count, *line[1:]] for line, count in zip(grid, ["Parameters", *counts], strict=True)]
-        remarks += rate_notes(results)
-    grids = panels(grid)
+    facts = [_facts(results, name, row, label) for row, label in labels.items()]
+    added = [list(facts[0]), *(list(each.values()) for each in facts)]
+    grids = panels([[line[0], *more, *line[1:]] for line, more in zip(grid_of(cells, "Method"), added, strict=True)])
+    remarks = [*filter(None, [layout.note]), *notes(results, cells), *rate_notes(results, labels)]
     if lacking:
-        rows = published_rows(plan.paper, name)
-        body = [[row, *(_number(published(plan.paper, name, row, c)) for c in lacking)] for row in rows]
-        grids.append([["As published", *lacking], *body])
+        grids.append(as_published(plan.paper, name, lacking))
         remarks.append('"As published" holds the paper\'s figures for the columns that this profile does not fill.')
     return Table(name, layout.title, caption(results, cells), grids, remarks, cells)
 
@@ -62,19 +76,25 @@ def paper_table(results: Results, name: str) -> Table | None:
 def claims_table(results: Results, claims: pd.DataFrame) -> Table:
     grid = [["Claim", "Column", "Our gap [95% interval]", "p", "Holm p", "Verdict", "Paper's gap"]]
     for c in claims.itertuples():
-        span = "" if math.isnan(c.low) else f" [{c.low:+.1f}, {c.high:+.1f}]"
+        form = "+.1f" if c.form == "score" else "+.4f"
+        span = "" if math.isnan(c.low) else f" [{c.low:{form}}, {c.high:{form}}]"
         grid.append(
             [
                 c.claim,
                 c.column + " (stand-in data)" * c.stand_in,
-                f"{c.difference:+.1f}{span}",
+                f"{c.difference:{form}}{span}",
                 _number(c.p_value, ".2g"),
                 _number(c.p_adjusted, ".2g"),
                 c.verdict + (f": {c.reason}" if c.reason else ""),
-                "" if math.isnan(c.paper_gap) else f"{c.paper_gap:+.1f} on {c.paper_column}",
+                "" if math.isnan(c.paper_gap) else f"{c.paper_gap:{form}} on {c.paper_column}",
             ]
         )
-    meanings = [f'{c.claim}: "{c.better}" beats "{c.worse}".' for c in claims.itertuples()]
+    meanings = [
+        f'{c.claim}: "{c.better}" beats ' + (f"itself, {c.column}." if c.better == c.worse else f'"{c.worse}".')
+        for c in claims.itertuples()
+    ]
+    if (claims.form == "perplexity").any():
+        meanings.append("A gap in perplexity is ln(worse / better): +0.01 is about 1% in the claim's favour.")
     text = "A verdict follows the 95% interval of the paired gap, and speaks of this scale alone. "
     return Table("Claims", f"Verdicts on {results.plan.layout.ablation}", text + scale(results), [grid], meanings)
 
@@ -95,5 +115,5 @@ def pretraining_table(results: Results, summary: pd.DataFrame) -> Table:
     for r in summary.itertuples():
         losses = [f"{r.held_out_loss:.3f}", f"{r.lowest:.3f} to {r.highest:.3f}", f"{r.unigram_loss:.3f}"]
         grid.append([r.run, f"{r.parameters:,}", f"{r.tokens:,}", *losses, "yes" if r.learnt else "no"])
-    text = "Nats per token on the same windows of the validation documents, as the mean over seeds. "
+    text = "Nats per token on the same validation text, read and scored as in training, as the mean over seeds. "
     return Table("Pretraining", "Held-out loss", text + scale(results), [grid])

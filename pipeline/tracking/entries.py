@@ -12,6 +12,7 @@ from pipeline.common.hashing import digest
 from pipeline.config.catalogue import catalogue
 from pipeline.config.plans import EvaluatePlan, Part
 from pipeline.reporting.metrics import score
+from pipeline.reporting.perplexity import choose_length, in_unit, reported
 from pipeline.tracking.client import Entry, Point
 
 
@@ -24,7 +25,9 @@ def entry(
     tags = {"profile": plan.profile, "row": row, "run": plan.run, "seed": str(seed)}
     if keys:
         tags |= _stand_ins(plan)
-        params["finetune"] = plan.rows[row].finetune.model_dump()
+        own = plan.rows[row]
+        params |= {"finetune": own.finetune.model_dump()} if own.tasks else {}
+        params |= {"perplexity": own.scoring.model_dump() | {"lengths": own.lengths}} if own.lengths else {}
     return Entry(
         study=plan.study,
         name=f"{row} seed {seed} ({plan.profile})",
@@ -57,6 +60,9 @@ def result_points(plan: EvaluatePlan, part: Part, folder: Path) -> Iterator[Poin
     if part.kind == "pretraining":
         yield Point("pretrain/parameters", 0, read_json(folder / "pretraining.json")["parameters"])
         return
+    if not part.task:
+        yield from _text_points(plan, part, folder)
+        return
     predictions = pd.read_parquet(folder / "predictions.parquet")
     if part.kind != "zero-shot":
         predictions["step"] = -1 if part.transfer == "none" else part.transfer or 0
@@ -64,6 +70,22 @@ def result_points(plan: EvaluatePlan, part: Part, folder: Path) -> Iterator[Poin
     for step, table in predictions.groupby("step"):
         for name, column in plan.tasks[part.task].columns.items():
             yield Point(f"{prefix}/{name}", int(step), score(table, column))
+
+
+def _text_points(plan: EvaluatePlan, part: Part, folder: Path) -> Iterator[Point]:
+    """Curves here have the length as their step."""
+    if part.kind == "speed":
+        for line in read_json(folder / "speed.json")["lengths"]:
+            yield Point("speed-up", line["length"], line["window_seconds"] / line["memory_seconds"])
+        return
+    totals = pd.read_parquet(folder / "totals.parquet")
+    for (split, length), table in totals.groupby(["split", "length"]):
+        name = "context" if part.kind == "context" else split
+        yield Point(f"perplexity_per_token/{name}", int(length), in_unit(table, "token"))
+    for name, column in plan.perplexities.items() if part.kind == "perplexity" else []:
+        if length := choose_length(totals, column.at, plan.trained_length):
+            value = length if column.unit == "length" else in_unit(reported(totals, length), column.unit)
+            yield Point(f"score/{name}", 0, value)
 
 
 def average_points(plan: EvaluatePlan, logged: Iterable[Point]) -> list[Point]:

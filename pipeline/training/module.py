@@ -10,6 +10,7 @@ from torch import Tensor
 from pipeline.common.hashing import derive_seed
 from pipeline.config.settings import Pretrain
 from pipeline.models.base import LanguageModel
+from pipeline.models.span import Memory
 from pipeline.objectives.base import Batch, Objective
 from pipeline.training.optimiser import build_optimiser, cosine
 
@@ -22,9 +23,13 @@ class Pretraining(pl.LightningModule):
         self.model, self.objective, self.config, self.seed = model, objective, config, seed
         self.first_step = 0
         self.step_loss = torch.zeros(())  # of the step under way, or just ended
+        self.memories: list[Memory] = [[] for _ in range(config.accumulate)]  # one for each piece's rows
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["memories"] = self.memories
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.first_step = checkpoint["global_step"]
+        self.first_step, self.memories = checkpoint["global_step"], checkpoint["memories"]
 
     def train_dataloader(self) -> Iterator[tuple[Batch, int, int]]:
         """Each step's batch in `accumulate` pieces, with the piece's number and the whole step's targets."""
@@ -42,7 +47,9 @@ class Pretraining(pl.LightningModule):
         batch, number, targets = item
         if number == 0:
             torch.manual_seed(derive_seed(self.seed, "dropout", self.global_step))
-        share = self.objective.loss(self.model, batch) / targets  # every target weighs the same
+        memory = [each.to(self.device) for each in self.memories[number]]  # a checkpoint's is on the CPU
+        loss, self.memories[number] = self.objective.loss(self.model, batch, memory)
+        share = loss / targets  # every target weighs the same
         self.step_loss = share.detach() + (self.step_loss if number else 0)
         return share * self.config.accumulate  # Lightning divides by this again
 

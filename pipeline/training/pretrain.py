@@ -46,7 +46,8 @@ def pretrain(
     targets = torch.cat([batch["targets"][batch["targets"] >= 0] for batch in valid])
     summary = {
         "parameters": count_parameters(network),
-        "vocabulary": network.embedding.num_embeddings,
+        "vocabulary": network.vocabulary,
+        "activation_bytes": activation_bytes(module.cpu()),
         "tokens": config.steps * config.batch * config.length,
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "held_out_loss": recorder.history[-1]["held_out_loss"],
@@ -56,6 +57,21 @@ def pretrain(
     }
     shutil.copytree(tokenizer, folder / "tokenizer", dirs_exist_ok=True, copy_function=shutil.copyfile)
     write_json(folder / "pretraining.json", summary)
+
+
+def activation_bytes(module: Pretraining) -> int:
+    """What a step keeps for its backward pass, weights aside. Transformer-XL's Table 10 holds this equal."""
+    stored: dict[int, torch.Tensor] = {}
+
+    def keep(tensor: torch.Tensor) -> torch.Tensor:
+        stored[tensor.untyped_storage().data_ptr()] = tensor
+        return tensor
+
+    piece = module.pieces(module.objective.batch(1))[0]
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        module.objective.loss(module.model.train(), piece, [each.cpu().clone() for each in module.memories[0]])
+    weights = {parameter.untyped_storage().data_ptr() for parameter in module.parameters()}
+    return sum(tensor.untyped_storage().nbytes() for address, tensor in stored.items() if address not in weights)
 
 
 def fit(module: Pretraining, device: torch.device, callbacks: list[pl.Callback], resume: Path | None) -> None:

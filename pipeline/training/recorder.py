@@ -6,6 +6,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
+from pipeline.models.span import Memory
 from pipeline.models.weights import save_weights
 from pipeline.objectives.base import Batch
 from pipeline.training.jobs import Context, Update
@@ -54,11 +55,13 @@ class Recorder(pl.Callback):
     @torch.no_grad()
     def _held_out_loss(self) -> float:
         module, total, targets = self.module, 0.0, 0
+        memories: list[Memory] = [[] for _ in module.memories]  # training's own stay untouched
         module.eval()
         for batch in self.valid:
-            for piece in module.pieces(batch):
+            for n, piece in enumerate(module.pieces(batch)):
                 on_device = {name: tensor.to(module.device) for name, tensor in piece.items()}
-                total += float(module.objective.loss(module.model, on_device))
+                loss, memories[n] = module.objective.loss(module.model, on_device, memories[n])
+                total += float(loss)
             targets += int((batch["targets"] >= 0).sum())
         module.train()
         return total / targets

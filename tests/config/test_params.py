@@ -17,6 +17,10 @@ def resolve_with(folder, changes):
     return resolve(folder / "params.yaml")[1]
 
 
+def txl(**changes):
+    return {"studies": {"txl": changes}}
+
+
 def resolve_text(folder, text):
     (folder / "params.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
     return resolve(folder / "params.yaml")[1]
@@ -25,6 +29,11 @@ def resolve_text(folder, text):
 @pytest.mark.parametrize(("profile", "seeds"), [("smoke", 2), ("quick", 4), ("small", 6)])
 def test_every_shipped_profile_is_valid(tmp_path, profile, seeds):
     assert resolve_with(tmp_path, {"profile": profile}).seeds == seeds
+
+
+def test_the_studies_that_no_profile_enables_are_valid(tmp_path):
+    changes = {"studies": {name: {"enabled": True} for name in parse(ROOT / "params.yaml")["studies"]}}
+    assert resolve_with(tmp_path, changes).runs["txl-wikitext103"].model.context == 150 + 150
 
 
 def test_each_level_overrides_the_ones_before_it(tmp_path):
@@ -74,6 +83,25 @@ def test_each_level_overrides_the_ones_before_it(tmp_path):
         (study(zero_shot={"tasks": ["rte"]}), ["zero_shot.tasks", "heuristic"]),
         (study(claims={"aux-lm-helps": {"column": "Avg. Score"}}), ["claims.aux-lm-helps.column"]),
         (study(claims={"aux-lm-helps": {"worse": "full"}}), ["with itself"]),
+        (study(model={"positions": "shaw"}), ["model.positions has no effect on the family gpt1"]),
+        (study(pretrain={"loss": "half"}), ["pretrain.loss needs pretrain.objective: segments"]),
+        (study(perplexity={"clamp": 3}), ["studies.gpt1.perplexity has no effect"]),
+        (study(tokenizer={"kind": "word"}), ["tokenizer.normalise has no effect on the kind word"]),
+        ({"runs": {"txl-vaswani": {"model": {"memory": 4}}}}, ["runs.txl-vaswani", "model.memory", "valid value is 0"]),
+        ({"runs": {"txl-shaw": {"model": {"context": 17}}}}, ["never be trained", "valid value is 16"]),
+        (txl(model={"positions": "shaw2"}), ["model.positions", "nearest is 'shaw'"]),
+        (txl(pretrain={"objective": "causal"}), ["model.memory needs pretrain.objective: segments"]),
+        (txl(model={"adaptive": {"cutoffs": [9, 3]}}), ["cutoffs must ascend"]),
+        (txl(model={"adaptive": {"cutoffs": [3], "shrink": 99}}), ["adaptive.shrink"]),
+        (txl(perplexity={"lengths": [8, 16]}), ["claims.longer-attention-helps", "above 16"]),
+        (txl(rows={"full": {"perplexity": {"characters": 99}}}), ["unknown key studies.txl.rows.full.perplexity.char"]),
+        (txl(recl={"groups": [["lsmt"]]}), ["recl.groups", "nearest is 'lstm'"]),
+        (txl(recl={"longest": 7}), ["recl.longest", "valid value is 8"]),
+        (txl(speed={"row": "vaswani"}), ["speed.row", "with a memory"]),
+        (txl(table="Table 1"), ["studies.txl.corpus must be wikitext-103"]),
+        (txl(table="Table 8"), ["studies.txl.table"]),
+        (txl(claims={"recurrence-helps": {"column": "Attn Len"}}), ["claims.recurrence-helps.column"]),
+        (txl(tasks=["sst2"], finetune={"length": 8}), ["runs.txl-vaswani", "cannot run tasks"]),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(tmp_path, changes, words):

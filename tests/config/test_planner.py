@@ -58,7 +58,7 @@ def test_code_reaches_only_the_stages_that_import_it(tmp_path):
     attention = "pipeline/models/attention.py"
     assert edit(attention, "# softmax", "# The softmax") == set()
     assert edit(attention, '"""Multi-head', '"""\n\nOur multi-head') == set()
-    assert edit(attention, "is_causal=True", "is_causal=False") == {
+    assert edit(attention, "is_causal=not span", "is_causal=False") == {
         "gpt1-transformer.pretrain",
         "gpt1-transformer.evaluate",
     }
@@ -70,6 +70,16 @@ def test_code_reaches_only_the_stages_that_import_it(tmp_path):
     assert edit("pipeline/config/parts.py", "layers + 1", "layers") == EVALUATE | {"gpt1.report"}
     assert edit("pipeline/config/catalogue/entries.py", "not self.labels", "self.labels == []") >= EVALUATE
     assert edit("pipeline/training/module.py", '"dropout"', '"noise"') == PRETRAIN
+
+
+def test_a_position_scheme_retrains_only_its_own_runs(tmp_path):
+    write_params(copy_project(tmp_path), studies=["txl-shuffled"])
+    command(tmp_path, "stages.plan", "params.yaml")
+    before = plans(tmp_path)
+    with (tmp_path / "pipeline/models/positions/shaw.py").open("a") as file:
+        file.write("EDITED = True\n")
+    command(tmp_path, "stages.plan", "params.yaml")
+    assert changed(before, plans(tmp_path)) == {"txl-shuffled-shaw.pretrain", "txl-shuffled-shaw.evaluate"}
 
 
 def test_the_code_hash_follows_work_that_is_sent_to_a_worker():

@@ -1,7 +1,6 @@
 import csv
 import io
 import json
-import tarfile
 
 import pytest
 
@@ -11,7 +10,7 @@ from pipeline.config.folders import own_files
 from pipeline.data.readers import READERS
 from pipeline.data.sources import File, fetch
 from pipeline.data.tasks import read_task
-from tests.helpers import REAL_DATA, needs_data
+from tests.helpers import REAL_DATA, archive, needs_data
 
 TASKS = catalogue().tasks
 
@@ -20,15 +19,6 @@ def read(folder, name, content, split="train"):
     task, path = TASKS[name], folder / "file"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     return list(READERS[task.reader](path, task, getattr(task, split)[0]))
-
-
-def archive(members):
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as tar:
-        for name, text in members.items():
-            info = tarfile.TarInfo(name)
-            info.size = len(text.encode())
-            tar.addfile(info, io.BytesIO(text.encode()))
-    return packed.getvalue()
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])

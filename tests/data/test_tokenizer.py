@@ -4,6 +4,7 @@ from hypothesis import example, given, settings, strategies
 
 from pipeline.common.errors import UserError
 from pipeline.config.settings import Tokenizer as Settings
+from pipeline.data.corpus import Document
 from pipeline.data.streams import Windows
 from pipeline.data.tokenizer import Tokenizer, train_tokenizer
 from pipeline.data.tokens import TokenStore, write_tokens
@@ -61,11 +62,11 @@ def test_training_twice_gives_the_same_bytes(tmp_path):
 
 def test_the_store_keeps_document_boundaries(tmp_path, tokenizer):
     texts = ["First  one.\n", "", "Third \u2581 one"]
-    write_tokens(texts, tokenizer, tmp_path, "train")
+    write_tokens([Document("", text) for text in texts], tokenizer, tmp_path, "train")
     store = TokenStore(tmp_path, "train")
     assert isinstance(store.tokens, np.memmap)
     assert [tokenizer.decode(store.document(n).tolist()) for n in range(3)] == texts
-    assert np.flatnonzero(store.tokens == tokenizer.end_of_text).tolist() == store.starts[:-1].tolist()
+    assert np.flatnonzero(store.tokens == tokenizer.end_of_text).tolist() == (store.spans[:, 0] - 1).tolist()
     assert store.counts.tolist() == np.bincount(store.tokens, minlength=tokenizer.size).tolist()
 
 

@@ -44,7 +44,7 @@ def test_gpt1_logits_and_gradients_match_the_reference(prepared, tokenizer):
     batch = objective.batch(0)
     window = torch.cat([batch["tokens"], batch["targets"][:, -1:]], 1)
     expected = reference(window, labels=window)  # it shifts the labels itself
-    loss = objective.loss(ours, batch) / batch["targets"].numel()
+    loss = objective.loss(ours, batch, [])[0] / batch["targets"].numel()
     (loss + expected.loss).backward()
 
     torch.testing.assert_close(ours.logits(ours(window)), expected.logits, atol=1e-5, rtol=0)

@@ -1,7 +1,6 @@
 """Reports from results whose right figures are known."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from pipeline.common.files import read_json, write_json
 from pipeline.config.parts import parts_of
 from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part
 from pipeline.reporting.render import Table, latex, markdown
-from tests.helpers import plan_file, run_stages, study, write_params
+from tests.helpers import compile_latex, needs_latex, plan_file, run_stages, study, write_params
 
 REPORT = Path("reports/smoke/gpt1")
 RESULTS = Path("work/smoke/gpt1/results")
@@ -47,7 +46,7 @@ def make_results(accuracies, tasks=("sst2",), column="sst2", differs=(), unlearn
             summary = {"parameters": 1000 + len(run), "vocabulary": 9, "tokens": 99, "device": "cpu", "weights": {}}
             summary |= {"held_out_loss": 5.99 if run in unlearnt else 4, "unigram_loss": 6}
             write_json(folder / PRETRAINING.path(seed) / "pretraining.json", summary | {"history": [{"step": 1}]})
-            identity = {"identity": {"pretrain": {"length": 32}}, "key": f"{run}{seed}"}
+            identity = {"identity": {"pretrain": {"length": 32, "lr": 1}}, "key": f"{run}{seed}"}
             write_json(folder / PRETRAINING.path(seed) / "job.json", job | identity)
             for part in parts_of(plan):
                 accuracy, place = accuracies.get(part.row, accuracies["full"])[seed - 1], folder / part.path(seed)
@@ -173,12 +172,8 @@ def test_names_stay_text_in_markdown():
     assert r"| a\|b" in markdown(HOSTILE) and r"\<i>" in markdown(HOSTILE) and r"\*y\*" in markdown(HOSTILE)
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+@needs_latex
 def test_the_latex_compiles():
     make_results({"full": [80, 82]}, GLUE, examples=100)
     report()
-    body = latex(HOSTILE) + "".join(path.read_text() for path in REPORT.glob("*.tex"))
-    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,adjustbox}"
-    Path("paper.tex").write_text(rf"{preamble}\begin{{document}}Text.{body}\end{{document}}")
-    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], capture_output=True, text=True)
-    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
+    compile_latex(Path(), latex(HOSTILE) + "".join(path.read_text() for path in REPORT.glob("*.tex")))

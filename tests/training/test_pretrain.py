@@ -11,7 +11,9 @@ from pipeline.config.settings import Compute, Pretrain
 from pipeline.data.tokens import TokenStore
 from pipeline.evaluation.finetune import linear
 from pipeline.models.base import build_model
+from pipeline.models.span import Reach
 from pipeline.objectives.causal import Causal
+from pipeline.objectives.segments import Segments
 from pipeline.training.devices import prepare_device
 from pipeline.training.jobs import Context
 from pipeline.training.module import Pretraining
@@ -22,7 +24,7 @@ from tests.helpers import MODELS
 CPU = Compute(device="cpu", checkpoint_seconds=0)
 
 
-def train(prepared, folder, family="gpt1", seed=1, dropout=0.1, watch=None, compute=CPU, **changes):
+def train(prepared, folder, family="gpt1", seed=1, dropout=0.1, watch=None, compute=CPU, memory=0, **changes):
     """Returns the steps that this call trained."""
     steps = []
 
@@ -34,7 +36,7 @@ def train(prepared, folder, family="gpt1", seed=1, dropout=0.1, watch=None, comp
     pretrain(
         folder,
         Context(compute, send=send),
-        model=MODELS[family].model_copy(update={"dropout": dropout}),
+        model=MODELS[family].model_copy(update={"dropout": dropout, "memory": memory}),
         config=Pretrain(**{"steps": 20, "batch": 4, "length": 16, "lr": 1e-2, "valid_batches": 2} | changes),
         seed=seed,
         threads=1,
@@ -61,12 +63,13 @@ def crash_at(step):
     return watch
 
 
-@pytest.mark.parametrize("family", MODELS)
+@pytest.mark.parametrize(("family", "memory"), [("gpt1", 0), ("lstm", 0), ("txl", 24), ("lstm", 1)])
 @pytest.mark.parametrize(("stop", "accumulate"), [(7, 1), (7, 2), (10, 2), (20, 1)])  # 10 and 20 are validated
 def test_a_stopped_run_ends_with_the_weights_and_losses_of_an_unbroken_one(
-    prepared, tmp_path, family, stop, accumulate
+    prepared, tmp_path, family, memory, stop, accumulate
 ):
     settings = {"family": family, "accumulate": accumulate, "compute": Compute(device="cpu")}
+    settings |= {"memory": memory, "objective": "segments"} if memory else {}
     assert train(prepared, tmp_path / "whole", **settings) == list(range(1, 21))
     with pytest.raises(SystemExit) as stopped:
         train(prepared, tmp_path / "broken", watch=sigterm_at(stop), **settings)
@@ -140,11 +143,39 @@ def test_lightning_trains_as_a_plain_loop_does(prepared, tmp_path, tokenizer):
     optimiser, schedule = build_optimiser(model, config, 6, cosine)
     for step in range(6):
         optimiser.zero_grad()
-        (objective.loss(model, objective.batch(step)) / 64).backward()
+        (objective.loss(model, objective.batch(step), [])[0] / 64).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
         optimiser.step()
         schedule.step()
     torch.testing.assert_close(load_file(tmp_path / "model.safetensors"), dict(model.state_dict()))
+
+
+@pytest.mark.parametrize(("accumulate", "snapshots", "loss"), [(1, 1, "full"), (2, 5, "full"), (4, 1, "half")])
+def test_each_row_keeps_its_own_memory_through_accumulation_and_validation(
+    prepared, tmp_path, tokenizer, accumulate, snapshots, loss
+):
+    """The plain loop reads whole batches, never validates, and scores by slicing. It passes an epoch's end."""
+    store = TokenStore(prepared / "tokens", "train")
+    length = len(store.tokens) // (32 * 8)  # eight steps an epoch
+    changes = {"objective": "segments", "steps": 10, "batch": 32, "length": length, "loss": loss, "lr": 1e-3}
+    train(prepared, tmp_path, "txl", dropout=0.0, memory=6, accumulate=accumulate, snapshots=snapshots, **changes)
+
+    config, model = Pretrain(**changes), build_model(MODELS["txl"], tokenizer.size, 1)
+    streams, memory, expected = Segments(store, config, 1).streams, [], []
+    optimiser, schedule = build_optimiser(model, config, 10, cosine)
+    for step in range(10):
+        window = torch.from_numpy(streams.take(step))
+        states, memory = model.read(window[:, :-1], memory if step != 8 else [], Reach(6))
+        losses = -model.logits(states).gather(-1, window[:, 1:, None])
+        mean = losses[:, -(length // 2) :].mean() if loss == "half" else losses.mean()
+        optimiser.zero_grad()
+        mean.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+        optimiser.step()
+        schedule.step()
+        expected.append(mean.item())
+    history = read_json(tmp_path / "pretraining.json")["history"]
+    assert [line["loss"] for line in history if "loss" in line] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(("decay", "rates"), [(linear, [0.75, 0.5, 0.25]), (cosine, [0.8536, 0.5, 0.1464])])

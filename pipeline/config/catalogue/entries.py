@@ -11,7 +11,8 @@ Heuristic = Literal["acceptability", "sentiment", "answer", "winograd"]
 
 class Download(Frozen):
     url: str
-    sha256: str
+    sha256: str = ""
+    md5: str = ""  # where no sha256 is known
 
 
 class Source(Frozen):
@@ -22,11 +23,18 @@ class Source(Frozen):
     licence: str
     credit: str
     url: str = ""  # each file lies at url + name
+    upstream: dict[str, str] = {}  # its name there, if that is another
     archive: Download | None = None  # or in this zip, at inside + name
     inside: str = ""
     mrpc: list[Download] = []  # or is cut from MRPC's pairs by GLUE's list of development ids
     package: str = ""  # or is shipped by this Python package, at inside + name; a name may be a pattern
     manual: str = ""  # or has to be asked for here
+
+
+class CorpusEntry(Frozen):
+    title: str  # for captions
+    reader: Literal["documents", "wikitext", "lines", "bytes", "billion-words"] = "documents"
+    line_ends: bool = False  # each counts as a word
 
 
 class Split(Frozen):
@@ -71,7 +79,16 @@ class Task(Frozen):
 class Table(Frozen):
     title: str
     columns: list[str]
-    rows: dict[str, str] = {}  # the study's row: the paper's name for it here. Empty in the ablation table
+    rows: dict[str, str] = {}  # the study's row: the paper's name for it here. Empty in a study's own table
+    beside: str = ""  # it is made with the study that fills this table
+    all_rows: bool = False  # it is left out unless the study has them all
+    note: str = ""
+
+
+class PerplexityColumn(Frozen):
+    at: Literal["trained", "best", "longer", "best-on-test"]
+    unit: Literal["token", "word", "byte", "length"] = "token"
+    corpus: str = ""  # the only one that may fill it
 
 
 class Paper(Frozen):
@@ -79,10 +96,11 @@ class Paper(Frozen):
     ablation: str  # the table that holds every row, every task and the claims
     tables: dict[str, Table]
     averages: dict[str, list[str]] = {}  # column: the columns that it is the plain mean of
+    perplexities: dict[str, PerplexityColumn] = {}
 
 
 class Catalogue(Frozen):
     sources: dict[str, Source]
-    corpora: dict[str, str]  # source: how a caption names it
+    corpora: dict[str, CorpusEntry]  # by source
     tasks: dict[str, Task]
     papers: dict[str, Paper]

@@ -1,0 +1,96 @@
+"""Readers for the language-modelling benchmarks, which come with their own splits.
+
+Each split is one running text. It is cut into documents only so that an interval has independent units.
+"""
+
+import re
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from pipeline.common.errors import UserError
+from pipeline.data.sources import open_bytes
+from pipeline.data.text import decode, read_text
+
+Texts = Iterator[tuple[str, str]]  # a split's name, and the next part of its text
+SECTIONS = 50  # of a text that marks no documents
+# A title has a blank line on both sides; without that rule, some formulas pass for titles.
+WIKITEXT_TITLE = re.compile(r"^ ?\n = [^=\n][^\n]* = ?\n ?\n", re.MULTILINE)
+BILLION_WORDS = {
+    "train": r"training-monolingual\.tokenized\.shuffled/news\.en-\d{5}-of-00100",
+    "test": r"/news\.en\.heldout-00000-of-00050",
+    "valid": r"/news\.en\.heldout-00001-of-00050",  # the authors validate on their test file
+}
+
+
+def _cut(text: str, places: Iterable[int]) -> list[str]:
+    return [text[start:end] for start, end in pairwise(sorted({0, *places, len(text)}))]
+
+
+def _sections(text: str, after: str) -> list[str]:
+    """About equal parts, each ending with `after`."""
+    ends = (text.find(after, len(text) * n // SECTIONS) for n in range(1, SECTIONS))
+    return _cut(text, (end + len(after) for end in ends if end >= 0))
+
+
+def _by_split(files: dict[str, Path]) -> Texts:
+    """From files named like ptb.valid.txt. The last line counts as ended."""
+    for name, path in files.items():
+        yield name.split(".")[1], read_text(path).removesuffix("\n") + "\n"
+
+
+def read_wikitext(files: dict[str, Path]) -> Texts:
+    for split, text in _by_split(files):
+        yield from ((split, article) for article in _cut(text, (m.start() for m in WIKITEXT_TITLE.finditer(text))))
+
+
+def read_lines(files: dict[str, Path]) -> Texts:
+    for split, text in _by_split(files):
+        yield from ((split, section) for section in _sections(text, "\n"))
+
+
+def read_bytes(files: dict[str, Path]) -> Texts:
+    """enwik8 and text8: the first 90% to train on, then 5% and 5%. No line end is rewritten.
+
+    A cut that would fall inside a character moves to its start.
+    """
+    (path,) = files.values()
+    with open_bytes(path) as file:
+        data = file.read()
+    cuts = [len(data) * percent // 100 for percent in (0, 90, 95, 100)]
+    for n in (1, 2):
+        while 0 < cuts[n] < len(data) and data[cuts[n]] >> 6 == 0b10:
+            cuts[n] -= 1
+    for split, (start, end) in zip(("train", "valid", "test"), pairwise(cuts), strict=True):
+        try:
+            text = data[start:end].decode()
+        except UnicodeDecodeError as error:
+            raise UserError(f"{path}, byte {start + error.start}: this is not UTF-8. Use the published file.") from None
+        yield from ((split, section) for section in _sections(text, ""))
+
+
+def read_billion_words(files: dict[str, Path]) -> Texts:
+    """Shuffled sentences, a line each. Nothing is unpacked to disk."""
+    (path,) = files.values()
+    try:
+        with open_bytes(path) as file, tarfile.open(fileobj=file, mode="r|*") as archive:
+            for member in archive:
+                for split, name in BILLION_WORDS.items():
+                    if (
+                        re.search(f"{name}$", member.name)
+                        and member.isfile()
+                        and (content := archive.extractfile(member))
+                    ):
+                        text = decode(content.read(), f"{path}: {member.name}").removesuffix("\n") + "\n"
+                        yield from ((split, section) for section in _sections(text, "\n"))
+    except tarfile.TarError:
+        raise UserError(f"{path} is not a whole tar archive. Replace it with a whole copy.") from None
+
+
+BENCHMARKS: dict[str, Callable[[dict[str, Path]], Texts]] = {
+    "wikitext": read_wikitext,
+    "lines": read_lines,
+    "bytes": read_bytes,
+    "billion-words": read_billion_words,
+}

@@ -1,0 +1,1 @@
+"""Position schemes: a module each, named in `pipeline.config.registry`."""

@@ -1,0 +1,49 @@
+"""What a segment's queries see. Axes: T queries; K keys, which are the memory and then the segment."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+Memory = list[Tensor]  # what a model carries from one segment to the next; empty at the start of a text
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How a segment is read."""
+
+    memory: int = 0  # positions to keep for the next segment
+    same_length: bool = False  # a query sees at most `memory` keys, itself included
+    clamp: int | None = None  # longer distances share this one's encoding
+    last: int | None = None  # only the states of so many final positions are wanted
+
+
+@dataclass(frozen=True)
+class Span:
+    visible: Tensor  # [T, K]
+    distances: Tensor  # from K - 1 down to one below the least that is visible; `shift` needs the spare one
+
+    @classmethod
+    def of(cls, T: int, K: int, reach: Reach, device: torch.device, two_way: bool = False) -> Self:
+        distance = torch.arange(K - T, K, device=device)[:, None] - torch.arange(K, device=device)  # i - j
+        visible = (distance >= 0) | two_way
+        if reach.same_length:
+            visible &= distance < reach.memory
+        distances = torch.arange(K - 1, -1 - (T if two_way else 1), -1, device=device)
+        return cls(visible, distances if reach.clamp is None else distances.clamp(-reach.clamp, reach.clamp))
+
+    @property
+    def countdown(self) -> Tensor:
+        """Each query's distance from the newest one."""
+        T, K = self.visible.shape
+        return self.distances[K - T : K]
+
+    def shift(self, scores: Tensor) -> Tensor:
+        """From scores [..., T, distances] to scores [..., T, K] (Transformer-XL, Appendix B).
+
+        Row i starts T - 1 - i columns in, so it is enough to read the same numbers in rows that are one shorter.
+        Entries that are not visible are junk.
+        """
+        (T, K), W = self.visible.shape, len(self.distances)
+        return scores.flatten(-2)[..., T - 1 : T * W - 1].unflatten(-1, (T, W - 1))[..., :K]

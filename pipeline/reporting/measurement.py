@@ -1,0 +1,70 @@
+"""One column of one row, over its seeds, and how its figures are stated."""
+
+import math
+from dataclasses import dataclass, field
+from statistics import median_low
+from typing import Literal
+
+import numpy as np
+
+from pipeline.reporting.statistics import Scores, interval, lower_end
+
+# A perplexity or a ratio is held as its logarithm. A length is a point on a grid, and has no interval.
+Form = Literal["score", "perplexity", "bits", "ratio", "length"]
+
+
+@dataclass(frozen=True)
+class Measurement:
+    scores: Scores
+    seeds: list[int]
+    examples: int
+    unit: str
+    protocol: str
+    flags: frozenset[str]
+    jobs: list[str]  # their keys in the store and in provenance.json
+    form: Form = "score"
+    chance: float = math.nan
+    truncated: float = 0  # the share of the examples
+    collapsed: list[str] = field(default_factory=list)  # which seeds, on which columns
+    constant: bool = False  # pretrained, yet every seed gives one answer to everything
+
+    @property
+    def at_chance(self) -> bool:
+        return lower_end(self.scores, np.arange(len(self.seeds))) <= self.chance + 1e-9
+
+    @property
+    def logarithmic(self) -> bool:
+        return self.form in ("perplexity", "ratio")
+
+    @property
+    def direction(self) -> int:
+        """1 where higher is better, and else -1."""
+        return -1 if self.form in ("perplexity", "bits") else 1
+
+    @property
+    def statistic(self) -> str:
+        return "lower median" if self.form == "length" else "geometric mean" if self.logarithmic else "mean"
+
+    @property
+    def by_seed(self) -> np.ndarray:
+        return np.exp(self.scores.seeds) if self.logarithmic else self.scores.seeds
+
+    def summary(self) -> tuple[float, float, float]:
+        """The value, and the ends of its interval."""
+        if self.form == "length":
+            return float(median_low(self.by_seed)), math.nan, math.nan
+        figures = (self.scores.mean, *interval(self.scores))
+        value, low, high = np.exp(figures).tolist() if self.logarithmic else figures
+        return value, low, high
+
+    def text(self) -> str:
+        value, low, high = self.summary()
+        if self.form == "length":
+            least, most = self.by_seed.min(), self.by_seed.max()
+            return f"{value:.0f}" + (f", range {least:.0f} to {most:.0f}" if least < most else "")
+        digits = {"perplexity": 2, "bits": 3}.get(self.form, 1)
+        if math.isnan(low):
+            return f"{value:.{digits}f}"
+        if self.logarithmic:
+            return f"{value:.{digits}f} +{high - value:.1f}/-{value - low:.1f}"
+        return f"{value:.{digits}f} ± {high - value:.{digits}f}"

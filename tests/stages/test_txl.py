@@ -1,0 +1,147 @@
+"""Transformer-XL's studies through their stages: the smoke profile, and texts whose right figures are known."""
+
+import random
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from pipeline import api
+from pipeline.common.files import read_json
+from pipeline.data.tokens import TokenStore
+from pipeline.reporting.published import published_rows
+from pipeline.tracking.replay import replay
+from tests.helpers import REAL_DATA, compile_latex, needs_data, needs_latex, run_study, save_params, write_params
+
+REPORT, WORK = Path("reports/smoke/txl"), Path("work/smoke/txl")
+FULL = "128M / recurrence / Ours / Full"
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smoke")
+    write_params(folder, studies=["txl", "txl-shuffled"])
+    run_study(folder, "txl")
+    run_study(folder, "txl-shuffled")
+    return folder
+
+
+def test_every_table_has_the_papers_rows_and_names_its_unit(smoke):
+    with chdir(smoke):
+        results = api.results("smoke")
+    left_out = {"QRNN", *(f"151M / recurrence / Ours / Full (length {n})" for n in (300, 450))}
+    for table in ("Table 6", "Table 7", "Table 8", "Table 10"):
+        cells = results[results.table == table]
+        assert set(cells.row) == set(published_rows("transformer-xl", table)) - left_out
+        assert set(cells.row[cells.published.notna()]) == set(cells.row)
+    perplexities = results[results.unit == "perplexity_per_token"]
+    assert perplexities.groupby("study").examples.nunique().tolist() == [1, 1]  # the same tokens for every row
+    windows = perplexities.row.str.contains("no recurrence|Without recurrence")
+    assert perplexities.protocol.str.startswith("sliding window, stride 1").tolist() == windows.tolist()
+    assert (perplexities.low < perplexities.value).all() and (perplexities.value < perplexities.high).all()
+    assert results[results.table == "Table 9"].row.tolist() == ["Attn Len 16"]
+    assert "QRNN" in (smoke / REPORT / "table8.md").read_text()
+    assert (smoke / REPORT / "attention-length.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_cells_and_gaps_follow_from_the_stored_token_losses(smoke):
+    def stored(run, row, length):
+        files = [smoke / WORK / f"results/{run}/seed-{seed}/perplexity/{row}/losses.parquet" for seed in (1, 2)]
+        return np.stack([pd.read_parquet(file)[str(length)] for file in files]), pd.read_parquet(files[0]).group
+
+    cells = pd.read_csv(smoke / REPORT / "table6.csv").set_index(["row", "column"])
+    (trained, groups), (longer, _) = stored("txl", "full", 16), stored("txl", "full", 24)
+    assert cells.value[FULL, "PPL init"] == pytest.approx(np.exp(trained.mean()), rel=1e-5)
+    assert cells.value[FULL, "PPL best on test"] <= cells.value[FULL, "PPL best"]
+    claims = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim")
+    claim, expected = claims.loc["longer-attention-helps"], api.compare(-longer, -trained, groups)
+    assert [claim.difference, claim.low] == pytest.approx([expected.difference, expected.low], rel=1e-3, abs=1e-7)
+    assert claims.published_difference["recurrence-helps"] == pytest.approx(np.log(29.02 / 26.77), rel=1e-5)
+    assert set(claims.verdict) == {"withheld"}  # ten steps do not beat the unigram model
+
+    protocols = read_json(smoke / WORK / "results/txl/seed-1/perplexity/full/scoring.json")["protocols"]
+    read = {"method": "memory", "segment": 64, "same_length": True, "clamp": 21, "streams": 16}
+    assert protocols == [read | {"length": n, "memory": n} for n in (8, 16, 24)]
+
+
+def test_mlflow_has_each_rows_perplexities(smoke, monkeypatch):
+    monkeypatch.chdir(smoke)
+    client = MlflowClient(f"sqlite:///{smoke}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("txl").experiment_id])
+    assert len(runs) == 13 * 2 and {run.info.status for run in runs} == {"FINISHED"} and replay() == 0
+    best = [run.data.metrics["score/PPL best"] for run in runs if run.data.tags["row"] == "full"]
+    expected = read_json(Path("reports/smoke/metrics/txl.json"))["rows"]["full"]["ppl-best"]
+    assert np.exp(np.log(best).mean()) == pytest.approx(expected, abs=1e-3)
+
+
+@needs_latex
+def test_the_latex_compiles(smoke, tmp_path):
+    compile_latex(tmp_path, "".join(path.read_text() for path in smoke.glob("reports/smoke/*/*.tex")))
+
+
+def run_on(folder, monkeypatch, texts, study, runs, seeds):
+    """A study `txl` of tiny word-level models on these documents. Returns its cells."""
+    (folder / "data/sotu").mkdir(parents=True)
+    for n, text in enumerate(texts):
+        (folder / f"data/sotu/{n}.txt").write_text(text)
+    monkeypatch.setenv("LM_ABLATE_DATA", str(folder / "data"))
+    model = {"family": "txl", "layers": 1, "width": 32, "heads": 2, "inner": 32, "dropout": 0, "init_std": 0.1}
+    study = {"paper": "transformer-xl", "tokenizer": {"kind": "word"}, "model": model} | study
+    study["rows"] = {name: {"run": name} for name in runs}
+    runs = {name: {"study": "txl", "model": changes} for name, changes in runs.items()}
+    save_params(
+        folder, {"profile": "smoke", "seeds": seeds, "studies": {"txl": study}, "runs": runs, "profiles": {"smoke": {}}}
+    )
+    run_study(folder, "txl")
+    return pd.read_csv(folder / REPORT / "results.csv").set_index(["table", "row", "column"]).value
+
+
+def test_a_repeating_text_is_learnt_saved_loaded_and_scored_near_one(tmp_path, monkeypatch):
+    study = {"pretrain": {"objective": "segments", "steps": 100, "batch": 4, "length": 6, "lr": 1e-2}}
+    adaptive = {"memory": 6, "adaptive": {"cutoffs": [2, 4], "shrink": 2}}
+    runs = {"plain": {"memory": 6}, "adaptive": adaptive, "window": {"positions": "vaswani"}}
+    cells = run_on(tmp_path, monkeypatch, ["a b c d " * (200 + n) for n in range(14)], study, runs, seeds=1)
+    assert [cells["Table 6", row, "PPL init"] for row in runs] == pytest.approx([1] * 3, abs=0.03)
+
+
+def planted(seed, distance=12, words=1500):
+    """Four times in five a word repeats the one `distance` before it. Nearer words tell only its set of four."""
+    rng, text = random.Random(seed), []
+    for n in range(words):
+        repeats = n >= distance and rng.random() < 0.8
+        text.append(text[n - distance] if repeats else rng.choice("abcd" if n % 2 else "efgh"))
+    return " ".join(text)
+
+
+def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(tmp_path, monkeypatch):
+    study = {
+        "pretrain": {"objective": "segments", "steps": 400, "batch": 32, "length": 8, "lr": 1e-2},
+        "perplexity": {"clamp": 23},
+        "recl": {"groups": [["memory", "none"]], "first": 8, "step": 4, "longest": 24},
+        "claims": {"recurrence-helps": {"better": "memory", "worse": "none", "column": "PPL best"}},
+    }
+    runs = {"memory": {"memory": 16}, "none": {"memory": 0}}
+    cells = run_on(tmp_path, monkeypatch, map(planted, range(60)), study, runs, seeds=3)
+    best = np.exp(-0.85 * np.log(0.85) - 0.15 * np.log(0.05))  # 1.80, against 4 without that word
+    assert cells["Table 6", "memory", "PPL best"] == pytest.approx(best, rel=0.05)
+    assert pd.read_csv(tmp_path / REPORT / "claims.csv").verdict.tolist() == ["holds"]
+    assert [cells["Table 8", row, "r=1.0"] for row in runs] == [12, 8]
+
+
+@needs_data
+def test_a_short_run_on_wikitext_2_scores_every_test_token_and_beats_the_unigram_model(tmp_path, monkeypatch):
+    monkeypatch.setenv("LM_ABLATE_DATA", REAL_DATA)
+    name = "txl-wikitext2"
+    changes = {"enabled": True, "model": {"layers": 1, "width": 32, "inner": 64, "dropout": 0, "init_std": 0.1}}
+    changes["model"]["adaptive"] = {"cutoffs": [500, 2000, 10000]}
+    changes |= {"pretrain": {"steps": 200, "batch": 16, "lr": 1e-2, "snapshots": 1}, "perplexity": {"lengths": []}}
+    write_params(tmp_path, {"seeds": 1, "studies": {name: changes}}, studies=[name])
+    run_study(tmp_path, name)
+    cell = pd.read_csv(tmp_path / f"reports/smoke/{name}/results.csv").iloc[0]
+    train, test = (TokenStore(tmp_path / f"work/smoke/{name}/tokens", split) for split in ("train", "test"))
+    assert (cell.examples, cell.unit, cell["flags"]) == (245_569, "perplexity_per_word", "stand-in")
+    assert len(pd.read_parquet(next(tmp_path.glob("work/smoke/*/results/**/losses.parquet")))) == 245_569
+    assert cell.value < 0.8 * np.exp(train.unigram_loss(test.tokens[1:]))
