@@ -129,7 +129,7 @@ runs:
   txl-vaswani: {study: txl, model: {memory: 0, positions: vaswani}, pretrain: {loss: half}}
   txl-al-rfou: {study: txl, model: {memory: 0, positions: al-rfou}, pretrain: {loss: half}}
   txl-large: {study: txl, model: {layers: 3}}
-  txl-lstm: {study: txl, model: {family: lstm, layers: 1, inner: 160}}
+  txl-lstm: {study: txl, model: {family: lstm, layers: 1, inner: 160}, pretrain: {lr: 1.6e-2}}
   txl-long-segment: {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560}}
   txl-long-segment-half: {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560, loss: half}}
 
@@ -223,6 +223,6 @@ profiles:
     runs:
       gpt1-lstm: {model: {inner: 368}, pretrain: {lr: 8e-3}}
       txl-large: {model: {layers: 4}}
-      txl-lstm: {model: {inner: 320}}
+      txl-lstm: {model: {inner: 320}, pretrain: {lr: 8e-3}}
       txl-long-segment: {enabled: true, pretrain: {length: 20, steps: 1200}}
       txl-long-segment-half: {enabled: true, pretrain: {length: 20, steps: 1200}}

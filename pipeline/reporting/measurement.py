@@ -66,5 +66,5 @@ class Measurement:
         if math.isnan(low):
             return f"{value:.{digits}f}"
         if self.logarithmic:
-            return f"{value:.{digits}f} +{high - value:.1f}/-{value - low:.1f}"
+            return f"{value:.{digits}f} +{high - value:.{digits}f}/-{value - low:.{digits}f}"
         return f"{value:.{digits}f} ± {high - value:.{digits}f}"

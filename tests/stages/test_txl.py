@@ -128,7 +128,7 @@ def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(
     best = np.exp(-0.85 * np.log(0.85) - 0.15 * np.log(0.05))  # 1.80, against 4 without that word
     assert cells["Table 6", "memory", "PPL best"] == pytest.approx(best, rel=0.05)
     assert pd.read_csv(tmp_path / REPORT / "claims.csv").verdict.tolist() == ["holds"]
-    assert [cells["Table 8", row, "r=1.0"] for row in runs] == [12, 8]
+    assert [cells["Table 8", row, f"r={r}"] for row in runs for r in (0.1, 0.5, 1.0)] == [12] * 3 + [8] * 3
 
 
 @needs_data
