@@ -32,8 +32,9 @@ studies:
     corpus: {source: sotu, held_out: 0.15}
     tokenizer: {vocabulary: 1024}
     model: {family: txl, memory: 8, layers: 2, width: 64, heads: 4, inner: 256, dropout: 0.0, init_std: 0.05}
-    pretrain: {objective: segments, steps: 700, batch: 128, length: 8, lr: 8e-3, warmup: 0.2, clip: 0.25, weight_decay: 0}
-    perplexity: {characters: 1000, lengths: [4, 8, 16, 24, 40], clamp: 21}
+    pretrain:
+      {objective: segments, steps: 700, batch: 128, length: 8, lr: 8e-3, warmup: 0.2, clip: 0.25, weight_decay: 0}
+    perplexity: {characters: 1000, lengths: [4, 8, 12, 16, 24, 40], clamp_ratio: 1.33}
     recl: {groups: [[large, lstm], [full, shaw, no-recurrence, al-rfou]], first: 4, step: 4, longest: 32}
     speed: {row: full, lengths: [16, 64, 128, 240]}
     rows:
@@ -56,9 +57,12 @@ studies:
       encoding-beats-vaswani: {better: no-recurrence-half, worse: vaswani, column: PPL best}
       encoding-beats-al-rfou: {better: no-recurrence-half, worse: al-rfou, column: PPL best}
       full-loss-beats-half: {better: full, worse: half, column: PPL best}
-      # "Only its encoding gains from longer attention" is these four together.
+      # "Only its encoding gains from longer attention" is these five together.
       longer-attention-helps:
         {better: full, column: PPL longer, worse: full, worse_column: PPL init, paper_column: PPL best}
+      longer-attention-helps-without-recurrence:
+        {better: no-recurrence, column: PPL longer, worse: no-recurrence, worse_column: PPL init,
+         paper_column: PPL best}
       longer-attention-hurts-shaw: {better: shaw, column: PPL init, worse: shaw, worse_column: PPL longer}
       longer-attention-hurts-vaswani: {better: vaswani, column: PPL init, worse: vaswani, worse_column: PPL longer}
       longer-attention-hurts-al-rfou: {better: al-rfou, column: PPL init, worse: al-rfou, worse_column: PPL longer}
@@ -69,8 +73,9 @@ studies:
     corpus: {source: sotu, held_out: 0.15, shuffle_sentences: true}
     tokenizer: {vocabulary: 1024}
     model: {family: txl, memory: 8, layers: 2, width: 64, heads: 4, inner: 256, dropout: 0.0, init_std: 0.05}
-    pretrain: {objective: segments, steps: 700, batch: 128, length: 8, lr: 8e-3, warmup: 0.2, clip: 0.25, weight_decay: 0}
-    perplexity: {characters: 1000, lengths: [8, 16, 32], clamp: 21}
+    pretrain:
+      {objective: segments, steps: 700, batch: 128, length: 8, lr: 8e-3, warmup: 0.2, clip: 0.25, weight_decay: 0}
+    perplexity: {characters: 1000, lengths: [8, 12, 16, 24, 32], clamp_ratio: 1.33}
     rows:
       full: {run: txl-shuffled, label: Ours}
       shaw: {run: txl-shuffled-shaw, label: With Shaw encodings}
@@ -95,24 +100,28 @@ studies:
      model: {family: txl, memory: 64, layers: 4, width: 128, inner: 512},
      pretrain: {objective: segments, steps: 2500, batch: 32, length: 64, lr: 3e-3, clip: 0.25},
      perplexity: {clamp: 170}, rows: {full: {run: txl-enwik8, label: 12L Transformer-XL}}}
-  # These three have the sizes of the authors' base scripts, which need GPUs.
+  # These three have the sizes of the authors' scripts, which need GPUs.
   txl-wikitext103:
     {enabled: false, paper: transformer-xl, table: Table 1, corpus: {source: wikitext-103}, tokenizer: {kind: word},
      model: {family: txl, memory: 150, layers: 16, width: 410, heads: 10, inner: 2100, attention_dropout: 0,
              adaptive: {cutoffs: [20000, 40000, 200000]}},
-     pretrain: {objective: segments, steps: 200000, batch: 60, length: 150, lr: 2.5e-4, warmup: 0, clip: 0.25, weight_decay: 0},
+     pretrain: {objective: segments, steps: 200000, batch: 60, length: 150,
+                lr: 2.5e-4, warmup: 0, clip: 0.25, weight_decay: 0},
      perplexity: {lengths: [640], clamp: 400}, rows: {full: {run: txl-wikitext103, label: Transformer-XL Standard}}}
   txl-text8:
     {enabled: false, paper: transformer-xl, table: Table 3, corpus: {source: text8}, tokenizer: {kind: character},
-     model: {family: txl, memory: 512, layers: 12, width: 512, heads: 8, inner: 2048, attention_dropout: 0},
-     pretrain: {objective: segments, steps: 400000, batch: 22, length: 512, lr: 2.5e-4, warmup: 0, clip: 0.25, weight_decay: 0},
-     perplexity: {lengths: [2100], segment: 80, clamp: 820}, rows: {full: {run: txl-text8, label: 24L Transformer-XL}}}
+     model: {family: txl, memory: 768, layers: 24, width: 1024, heads: 8, inner: 3072, dropout: 0.15},
+     pretrain: {objective: segments, steps: 400000, batch: 64, length: 768,
+                lr: 2.5e-4, warmup: 0, clip: 0.25, weight_decay: 0},
+     perplexity: {lengths: [3800], segment: 128, clamp: 1000},
+     rows: {full: {run: txl-text8, label: 24L Transformer-XL}}}
   txl-1bw:
     {enabled: false, paper: transformer-xl, table: Table 4, corpus: {source: one-billion-word},
      tokenizer: {kind: word, min_count: 3},
      model: {family: txl, memory: 32, layers: 18, width: 1024, heads: 8, inner: 4096, dropout: 0,
              adaptive: {cutoffs: [60000, 100000, 640000], shrink: 4, tie_projections: false}},
-     pretrain: {objective: segments, steps: 500000, batch: 224, length: 32, lr: 2.5e-4, warmup: 0.04, clip: 0.25, weight_decay: 0},
+     pretrain: {objective: segments, steps: 500000, batch: 224, length: 32,
+                lr: 2.5e-4, warmup: 0.04, clip: 0.25, weight_decay: 0},
      perplexity: {lengths: [128], segment: 32}, rows: {full: {run: txl-1bw, label: Transformer-XL Base}}}
 
 runs:
@@ -131,7 +140,8 @@ runs:
   txl-large: {study: txl, model: {layers: 3}}
   txl-lstm: {study: txl, model: {family: lstm, layers: 1, inner: 160}, pretrain: {lr: 1.6e-2}}
   txl-long-segment: {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560}}
-  txl-long-segment-half: {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560, loss: half}}
+  txl-long-segment-half:
+    {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560, loss: half}}
 
   txl-shuffled: {study: txl-shuffled}
   txl-shuffled-shaw: {study: txl-shuffled, model: {positions: shaw}}
@@ -207,7 +217,7 @@ profiles:
         tokenizer: {vocabulary: 4096}
         model: {memory: 16, layers: 3, width: 128, inner: 512}
         pretrain: {steps: 1500, length: 16, lr: 4e-3}
-        perplexity: {characters: 4000, lengths: [8, 16, 32, 48, 80], clamp: 43, stride: 2}
+        perplexity: {characters: 4000, lengths: [8, 16, 24, 32, 48, 80], stride: 2}
         recl: {first: 8, step: 8, longest: 64}
         speed: {lengths: [100, 225, 350, 475]}
         rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
@@ -216,7 +226,7 @@ profiles:
         tokenizer: {vocabulary: 4096}
         model: {memory: 16, layers: 3, width: 128, inner: 512}
         pretrain: {steps: 1500, length: 16, lr: 4e-3}
-        perplexity: {characters: 4000, lengths: [16, 32, 64], clamp: 43, stride: 2}
+        perplexity: {characters: 4000, lengths: [16, 24, 32, 48, 64], stride: 2}
       txl-ptb: {enabled: true}
       txl-wikitext2: {enabled: true}
       txl-enwik8: {enabled: true}
@@ -224,5 +234,5 @@ profiles:
       gpt1-lstm: {model: {inner: 368}, pretrain: {lr: 8e-3}}
       txl-large: {model: {layers: 4}}
       txl-lstm: {model: {inner: 320}, pretrain: {lr: 8e-3}}
-      txl-long-segment: {enabled: true, pretrain: {length: 20, steps: 1200}}
-      txl-long-segment-half: {enabled: true, pretrain: {length: 20, steps: 1200}}
+      txl-long-segment: {enabled: true, pretrain: {length: 19, steps: 1263}}
+      txl-long-segment-half: {enabled: true, pretrain: {length: 19, steps: 1263}}

@@ -137,6 +137,7 @@ def _check_perplexity(profile: Profile, study: Study, key: str) -> None:
     least = recl.first + recl.step
     require(recl.longest >= least, f"{key}.recl.longest", f"leaves no step. The nearest valid value is {least}.")
     if speed.lengths:
+        require(len(set(speed.lengths)) == len(speed.lengths), f"{key}.speed.lengths", "lists a length twice.")
         models = {name: profile.runs[row.run].model for name, row in study.rows.items()}
         recurrent = [name for name, model in models.items() if model.memory and model.family == "txl"]
         one_of(speed.row, recurrent, f"{key}.speed.row", "a Transformer row with a memory")

@@ -133,12 +133,13 @@ def _row_plan(profile: Profile, study: Study, name: str) -> plans.RowPlan:
     run, scoring = profile.runs[row.run], row_scoring(study, row)
     trained = run.pretrain.length + run.model.memory
     contexts = range(recl.first, recl.longest + 1, recl.step) if any(name in group for group in recl.groups) else []
+    clamp = scoring.clamp or (max(1, round(scoring.clamp_ratio * trained)) if scoring.clamp_ratio else None)
     absolute = run.model.family == "gpt1" or run.model.positions in ABSOLUTE
     return plans.RowPlan(
         finetune=row_finetune(profile, row),
         tasks=_fine_tuned(study),
         layer_tasks=curve.tasks if name == curve.row else [],
-        scoring=scoring.model_copy(update={"lengths": []}),
+        scoring=scoring.model_copy(update={"lengths": [], "clamp": clamp, "clamp_ratio": None}),
         lengths=sorted({trained, *scoring.lengths}) if perplexity_columns(layout_of(study)) else [],
         contexts=sorted({min(length, trained) if absolute else length for length in contexts}),
         speed=study.speed if study.speed.lengths and name == study.speed.row else None,

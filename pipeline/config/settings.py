@@ -109,6 +109,7 @@ class Scoring(Frozen):
     lengths: list[Length] = []  # attention lengths, besides that of training
     same_length: bool = True
     clamp: PositiveInt | None = None
+    clamp_ratio: PositiveFloat | None = None  # in place of `clamp`: so many times each row's training length
     segment: PositiveInt = 64  # tokens a pass, with a memory
     stride: PositiveInt = 1  # of the sliding window, without one
     streams: PositiveInt = 16

@@ -61,7 +61,7 @@ def perplexity(
     network = load_model(model, pretrained / "model.safetensors").to(prepare_device(context, threads))
     tokenizer = Tokenizer(pretrained / "tokenizer")
     splits = {split: read_held_out(data / f"{split}.parquet") for split in ["valid"] * (not exact) + ["test"]}
-    protocols = [by_window(n, scoring) if exact else protocol_for(model, n, scoring) for n in lengths]
+    protocols = [by_window(n, scoring, stride=1) if exact else protocol_for(model, n, scoring) for n in lengths]
     sums = []
     losses: dict[str, pd.Series] = {}
     for done, protocol in enumerate(protocols):

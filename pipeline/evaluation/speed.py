@@ -39,7 +39,7 @@ def speed(
     for length in config.lengths:
         plain = model.model_copy(update={"positions": "al-rfou", "memory": 0, "context": length})
         baseline = build_model(plain, ours.vocabulary, 0).eval().to(device)
-        memory, window = by_memory(length, scoring), by_window(length, scoring.model_copy(update={"stride": 1}))
+        memory, window = by_memory(length, scoring), by_window(length, scoring, stride=1)
         turns = [
             (seconds_per_token(ours, memory), seconds_per_token(baseline, window)) for _ in range(config.repeats + 1)
         ]

@@ -37,10 +37,12 @@ def by_memory(length: int, config: Scoring) -> Protocol:
     return Protocol("memory", length, segment, length - segment, False, config.clamp, config.streams)
 
 
-def by_window(length: int, config: Scoring) -> Protocol:
+def by_window(length: int, config: Scoring, stride: int = 0) -> Protocol:
     """A batch has as many tokens as one that is read by memory. Windows overlap by at least a half."""
     rows = max(1, config.streams * config.segment // length)
-    return Protocol("window", length, max(1, min(config.stride, length // 2)), clamp=config.clamp, streams=rows)
+    return Protocol(
+        "window", length, max(1, min(stride or config.stride, length // 2)), clamp=config.clamp, streams=rows
+    )
 
 
 def protocol_for(model: Model, length: int, config: Scoring) -> Protocol:

@@ -16,6 +16,7 @@ class Reach:
     memory: int = 0  # positions to keep for the next segment
     same_length: bool = False  # a query sees at most `memory` keys, itself included
     clamp: int | None = None  # longer distances share this one's encoding
+    again: int = 0  # final positions that the next segment reads again, and that are not kept
     last: int | None = None  # only the states of so many final positions are wanted
 
 

@@ -36,7 +36,8 @@ class TransformerXL(LanguageModel):
             h = scheme.on_input(h, span)
             context = torch.cat([memory[n], h], 1) if memory else h
             if reach.memory:
-                kept.append(context[:, -reach.memory :].detach())  # the layer's inputs, not its outputs
+                done = context[:, : K - min(T, reach.again)]  # the layer's inputs, not its outputs
+                kept.append(done[:, -reach.memory :].detach())
             if reach.last and reach.last < T and block is self.layers[-1]:  # nothing reads the other outputs
                 h, span = h[:, -reach.last :], Span.of(reach.last, K, reach, tokens.device)
             h = block(h, context, span)

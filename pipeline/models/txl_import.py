@@ -41,7 +41,7 @@ def import_transformer_xl(config: Mapping[str, Any], weights: Weights) -> tuple[
         clamp = None
     elif settings.positions == "shaw":  # their code keeps `clamp_len` rows, from distance 0
         clamp -= 1
-    return model.eval(), Reach(settings.memory, config.get("same_length", False), clamp)
+    return model.eval(), Reach(settings.memory, config.get("same_length", False), clamp, config.get("ext_len", 0))
 
 
 def _settings(config: Mapping[str, Any], weights: Weights) -> Model:
@@ -69,9 +69,16 @@ def _settings(config: Mapping[str, Any], weights: Weights) -> Model:
             shrink=config.get("div_val", 1),
             width=config.get("d_embed"),
             tie_tables=config.get("tie_weight", True),
-            tie_projections=all(config.get("tie_projs", [False, False])[1:]),
+            tie_projections=_projections_are_tied(config, weights),
         ),
     )
+
+
+def _projections_are_tied(config: Mapping[str, Any], weights: Weights) -> bool:
+    """Judged by the weights: their `tie_projs` may be short, or tie only some of the bins."""
+    bins = range(1, len(config.get("cutoffs", [])) + 1)
+    pairs = [(f"crit.out_projs.{n}", f"word_emb.emb_projs.{n * (config.get('div_val', 1) > 1)}") for n in bins]
+    return all(torch.equal(weights[out], weights[into]) for out, into in pairs if out in weights)
 
 
 def _vocabulary(model: TransformerXL, weights: Weights) -> Iterator[tuple[str, Tensor]]:

@@ -9,7 +9,7 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
 from pipeline.config.catalogue.entries import PerplexityColumn
 from pipeline.config.plans import HELD_OUT, Part
-from pipeline.reporting.captions import caption, notes, scale
+from pipeline.reporting.captions import caption, notes, rate_notes, scale
 from pipeline.reporting.cells import Cell
 from pipeline.reporting.measurement import Measurement
 from pipeline.reporting.published import published
@@ -101,6 +101,7 @@ def recl_table(results: Results) -> Table | None:
         "A model with absolute positions is given at most the context that it was trained on.",
         "RECL keeps each token's better loss, so mere noise between two lengths counts as a gain.",
     ]
+    remarks += rate_notes(results, {row: row for group in settings.groups for row in group})
     grids = [grid_of(group, f"Group {n}") for n, group in enumerate(groups, 1)]
     return Table(RECL, layout.title, text, grids, remarks + notes(results, cells), cells)
 
@@ -136,5 +137,6 @@ def speed_table(results: Results) -> Table | None:
         f"reruns a window for each token, on {device}. Each seed times both in turns in one process, with no other "
         f"job running. Cells are the geometric mean over seeds, with its 95% interval. {scale(results)}"
     )
-    remarks = ["The window's last layer is computed for its final token only, which favours the baseline."]
+    layers = results.runs[run].model.layers
+    remarks = [f"Of the baseline's {layers} layers the last is computed for one token only, which lowers the ratio."]
     return Table(SPEED, layout.title, text, [grid, as_published(plan.paper, SPEED, [column])], remarks, cells)

@@ -26,11 +26,20 @@ CHOSEN = {
 }
 
 
+def _rate(totals: list[pd.DataFrame], unit: str) -> Scores:
+    """For each seed's totals: nats per token or per word, or bits per byte."""
+    values = np.stack([each[["nll", f"{unit}s"]].to_numpy() for each in totals])  # [S, G, 2]
+    return measure(values, None, lambda rows: _divide(rows, unit), "held-out text")
+
+
+def _divide(rows: np.ndarray, unit: str) -> float:
+    return float(rows[:, 0].sum() / rows[:, 1].sum() / UNITS[unit][2])
+
+
 def in_unit(totals: pd.DataFrame, unit: str) -> float:
     """Perplexity per token or per word, or bits per byte."""
-    _, form, nats = UNITS[unit]
-    mean = totals.nll.sum() / totals[f"{unit}s"].sum() / nats
-    return math.exp(mean) if form == "perplexity" else float(mean)
+    mean = _divide(totals[["nll", f"{unit}s"]].to_numpy(), unit)
+    return math.exp(mean) if UNITS[unit][1] == "perplexity" else mean
 
 
 def choose_length(totals: pd.DataFrame, at: str, trained: int) -> int | None:
@@ -65,9 +74,7 @@ def measure_perplexity(
     if column.unit == "length":
         unit, form, scores = "tokens", "length", Scores(np.array(lengths, float), {})
     else:
-        unit, form, nats = UNITS[column.unit]
-        values = np.stack([test[["nll", f"{column.unit}s"]].to_numpy() for test in tests])  # [S, G, 2]
-        scores = measure(values, None, lambda rows: rows[:, 0].sum() / rows[:, 1].sum() / nats, "held-out text")
+        (unit, form, _), scores = UNITS[column.unit], _rate(tests, column.unit)
     protocols = read_json(next(iter(folders.values())) / "scoring.json")["protocols"]
     how = reading(next(each for each in protocols if each["length"] == lengths[0]))
     at = f"at attention length {length}" if column.at == "trained" else CHOSEN[column.at]

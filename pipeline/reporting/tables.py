@@ -115,5 +115,8 @@ def pretraining_table(results: Results, summary: pd.DataFrame) -> Table:
     for r in summary.itertuples():
         losses = [f"{r.held_out_loss:.3f}", f"{r.lowest:.3f} to {r.highest:.3f}", f"{r.unigram_loss:.3f}"]
         grid.append([r.run, f"{r.parameters:,}", f"{r.tokens:,}", *losses, "yes" if r.learnt else "no"])
-    text = "Nats per token on the same validation text, read and scored as in training, as the mean over seeds. "
+    text = (
+        "Nats per token on validation text, as the mean over seeds. It is read and scored as in training, so only "
+        "runs with the same unigram loss have been scored on the same tokens. "
+    )
     return Table("Pretraining", "Held-out loss", text + scale(results), [grid])

@@ -8,6 +8,7 @@ import re
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -84,10 +85,12 @@ def _workers(count: int, compute: Compute, modules: list[str]) -> Iterator[list[
             pipes.append(ours)
         yield list(pipes)
     finally:
-        for process in processes:
-            process.terminate()
-        for process in processes:
-            process.join(GRACE_SECONDS)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while (alive := [process for process in processes if process.is_alive()]) and time.monotonic() < deadline:
+            for process in alive:
+                process.terminate()  # again and again: a job that ends just then takes the signal with it
+            alive[0].join(1)
+        for process in alive:
             process.kill()
 
 
@@ -99,6 +102,7 @@ def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str,
     _keep_freed_memory()
     with suppress(EOFError, ConnectionError):
         while True:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a failed job may have left its own handler
             job = pipe.recv()
             try:
                 execute(job, Context(compute, slot, pipe.send))

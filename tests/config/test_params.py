@@ -98,6 +98,7 @@ def test_each_level_overrides_the_ones_before_it(tmp_path):
         (txl(recl={"groups": [["lsmt"]]}), ["recl.groups", "nearest is 'lstm'"]),
         (txl(recl={"longest": 7}), ["recl.longest", "valid value is 8"]),
         (txl(speed={"row": "vaswani"}), ["speed.row", "with a memory"]),
+        (txl(speed={"lengths": [16, 16]}), ["speed.lengths lists a length twice"]),
         (txl(table="Table 1"), ["studies.txl.corpus must be wikitext-103"]),
         (txl(table="Table 8"), ["studies.txl.table"]),
         (txl(claims={"recurrence-helps": {"column": "Attn Len"}}), ["claims.recurrence-helps.column"]),

@@ -54,6 +54,14 @@ def test_the_authors_weights_give_the_losses_of_the_reference(path):
     torch.testing.assert_close(from_logits, expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("stated", [[False], [False, True, False], None])
+def test_an_untied_projection_is_imported_whatever_the_settings_say(stated):
+    config, tensors = reference(FIXTURES / "relative-adaptive.safetensors")
+    tensors["crit.out_projs.2"] = torch.ones(16, 4)
+    model, _ = import_transformer_xl(config | {"tie_projs": stated}, tensors)
+    torch.testing.assert_close(model.words.tails[1].narrow(torch.ones(16)), torch.full([4], 16.0))
+
+
 def test_weights_that_do_not_fit_are_refused():
     config, tensors = reference(FIXTURES / "vaswani.safetensors")
     for changes, message in (({"n_layer": 4}, "layers.3"), ({"d_inner": 8}, "should be"), ({"mem_len": 4}, "second")):
@@ -113,6 +121,12 @@ def test_the_memory_is_trimmed_at_the_right_place_and_detached():
     assert [(each.shape, each.requires_grad) for each in memory] == [((2, 5, 16), False)] * 3
     torch.testing.assert_close(memory[0], 4 * model.words.embed(tokens[:, -5:]))  # the layer's inputs
     assert model.read(tokens, memory, Reach(0))[1] == []
+
+
+def test_positions_that_are_read_again_are_not_kept():
+    model, tokens = tiny(), torch.randint(50, (2, 12))
+    _, memory = model.read(tokens[:, :7], [], Reach(11, again=2))
+    torch.testing.assert_close(model.read(tokens[:, 5:], memory, Reach())[0], model(tokens)[:, 5:])
 
 
 def test_the_lstm_carries_its_state():

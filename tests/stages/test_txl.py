@@ -65,6 +65,8 @@ def test_cells_and_gaps_follow_from_the_stored_token_losses(smoke):
     protocols = read_json(smoke / WORK / "results/txl/seed-1/perplexity/full/scoring.json")["protocols"]
     read = {"method": "memory", "segment": 64, "same_length": True, "clamp": 21, "streams": 16}
     assert protocols == [read | {"length": n, "memory": n} for n in (8, 16, 24)]
+    window = read_json(smoke / WORK / "results/txl-no-memory/seed-1/perplexity/no-recurrence/scoring.json")
+    assert window["protocols"][0]["clamp"] == 11  # 4/3 of its own training length
 
 
 def test_mlflow_has_each_rows_perplexities(smoke, monkeypatch):
@@ -119,7 +121,7 @@ def planted(seed, distance=12, words=1500):
 def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(tmp_path, monkeypatch):
     study = {
         "pretrain": {"objective": "segments", "steps": 400, "batch": 32, "length": 8, "lr": 1e-2},
-        "perplexity": {"clamp": 23},
+        "perplexity": {"clamp": 23, "stride": 4},
         "recl": {"groups": [["memory", "none"]], "first": 8, "step": 4, "longest": 24},
         "claims": {"recurrence-helps": {"better": "memory", "worse": "none", "column": "PPL best"}},
     }
@@ -127,8 +129,23 @@ def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(
     cells = run_on(tmp_path, monkeypatch, map(planted, range(60)), study, runs, seeds=3)
     best = np.exp(-0.85 * np.log(0.85) - 0.15 * np.log(0.05))  # 1.80, against 4 without that word
     assert cells["Table 6", "memory", "PPL best"] == pytest.approx(best, rel=0.05)
+    contexts = read_json(tmp_path / WORK / "results/memory/seed-1/context/memory/scoring.json")["protocols"]
+    assert [(each["length"], each["segment"]) for each in contexts] == [(n, 1) for n in (8, 12, 16, 20, 24)]
     assert pd.read_csv(tmp_path / REPORT / "claims.csv").verdict.tolist() == ["holds"]
     assert [cells["Table 8", row, f"r={r}"] for row in runs for r in (0.1, 0.5, 1.0)] == [12] * 3 + [8] * 3
+
+
+def test_a_byte_level_benchmark_is_reported_in_bits(tmp_path, monkeypatch):
+    (tmp_path / "data/enwik8").mkdir(parents=True)
+    (tmp_path / "data/enwik8/enwik8").write_bytes(bytes(random.Random(0).choices(b"ab\r\n", k=40_000)))
+    monkeypatch.setenv("LM_ABLATE_DATA", str(tmp_path / "data"))
+    changes = {"enabled": True, "model": {"layers": 1, "width": 16, "inner": 16, "memory": 4, "dropout": 0}}
+    changes["pretrain"] = {"steps": 100, "batch": 16, "length": 4, "lr": 3e-2, "snapshots": 1}
+    write_params(tmp_path, {"seeds": 1, "studies": {"txl-enwik8": changes}}, studies=["txl-enwik8"])
+    run_study(tmp_path, "txl-enwik8")
+    cell = pd.read_csv(tmp_path / "reports/smoke/txl-enwik8/results.csv").iloc[0]
+    assert (cell.table, cell.unit, cell.examples, cell.published) == ("Table 2", "bits_per_byte", 2000, 1.06)
+    assert cell.value == pytest.approx(2, abs=0.02)  # four bytes, equally likely
 
 
 @needs_data

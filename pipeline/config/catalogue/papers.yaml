@@ -39,7 +39,8 @@ papers:
         columns: [PPL init, PPL best, Attn Len, PPL longer, PPL best on test]
         note: >-
           Rows have the paper's names (its size / recurrence / encoding / loss). Its figures are per word on
-          WikiText-103, so compare gaps, not levels.
+          WikiText-103, so compare gaps, not levels. Half rows read the same text as Full rows, and so learn from half
+          as many targets.
       Table 10:
         title: The same at equal training memory
         beside: Table 6
@@ -71,11 +72,11 @@ papers:
         title: Shuffled sentences
         columns: [PPL, Attn Len, PPL init, PPL best on test]
         note: The paper's figures are per word on One Billion Word, so compare gaps, not levels.
-      Table 1: {title: WikiText-103, columns: [WikiText-103, Attn Len]}
-      Table 2: {title: enwik8, columns: [enwik8, Attn Len]}
-      Table 3: {title: text8, columns: [text8, Attn Len]}
-      Table 4: {title: One Billion Word, columns: [1BW, Attn Len]}
-      Table 5: {title: Penn Treebank, columns: [PTB, Attn Len]}
+      Table 1: {title: WikiText-103, columns: [WikiText-103, Attn Len], note: The row has the name of the paper's model.}
+      Table 2: {title: enwik8, columns: [enwik8, Attn Len], note: The row has the name of the paper's model.}
+      Table 3: {title: text8, columns: [text8, Attn Len], note: The row has the name of the paper's model.}
+      Table 4: {title: One Billion Word, columns: [1BW, Attn Len], note: The row has the name of the paper's model.}
+      Table 5: {title: Penn Treebank, columns: [PTB, Attn Len], note: The row has the name of the paper's model.}
       WikiText-2: {title: Not in the paper, columns: [WikiText-2, Attn Len]}
     perplexities: # `at` is the attention length; the best is chosen on validation text
       PPL init: {at: trained}
