@@ -14,8 +14,9 @@ run: .venv/quick.installed
 	@echo
 	@echo "To go on, first:            . .venv/bin/activate"
 	@echo "  compare the runs:         lm-ablate ui"
-	@echo "  change a setting:         edit params.yaml, then dvc repro"
-	@echo "  use the paper's tasks:    set 'profile: small' in params.yaml (hours, and downloads), then dvc repro"
+	@echo "  change a setting:         edit params.yaml, then dvc repro report@$(STUDY)"
+	@echo "  run every study:          dvc repro"
+	@echo "  use the papers' data:     set 'profile: small' in params.yaml (hours, and downloads), then dvc repro"
 
 test: .venv/dev.installed
 	.venv/bin/pytest -n 2 --dist loadfile
