@@ -87,17 +87,19 @@ studies:
   # Transformer-XL's own rows of Tables 1 to 5. `small` enables the first three, which have a laptop's sizes.
   txl-ptb:
     {enabled: false, paper: transformer-xl, table: Table 5, corpus: {source: ptb}, tokenizer: {kind: word},
-     model: {family: txl, memory: 32, layers: 4, width: 128, inner: 512, adaptive: {cutoffs: [1000, 4000], shrink: 2}},
+     model: {family: txl, memory: 32, layers: 4, width: 128, inner: 512, init_std: 0.05,
+             adaptive: {cutoffs: [1000, 4000], shrink: 2}},
      pretrain: {objective: segments, steps: 2500, batch: 64, length: 32, lr: 3e-3, clip: 0.25},
      perplexity: {lengths: [128], clamp: 85}, rows: {full: {run: txl-ptb, label: Transformer-XL}}}
   txl-wikitext2:
     {enabled: false, paper: transformer-xl, table: WikiText-2, corpus: {source: wikitext-2}, tokenizer: {kind: word},
-     model: {family: txl, memory: 32, layers: 4, width: 128, inner: 512, adaptive: {cutoffs: [2000, 10000], shrink: 2}},
+     model: {family: txl, memory: 32, layers: 4, width: 128, inner: 512, init_std: 0.05,
+             adaptive: {cutoffs: [2000, 10000], shrink: 2}},
      pretrain: {objective: segments, steps: 2500, batch: 64, length: 32, lr: 3e-3, clip: 0.25},
      perplexity: {lengths: [128], clamp: 85}, rows: {full: {run: txl-wikitext2, label: Transformer-XL}}}
   txl-enwik8:
     {enabled: false, paper: transformer-xl, table: Table 2, corpus: {source: enwik8}, tokenizer: {kind: byte},
-     model: {family: txl, memory: 64, layers: 4, width: 128, inner: 512},
+     model: {family: txl, memory: 64, layers: 4, width: 128, inner: 512, init_std: 0.05},
      pretrain: {objective: segments, steps: 2500, batch: 32, length: 64, lr: 3e-3, clip: 0.25},
      perplexity: {clamp: 170}, rows: {full: {run: txl-enwik8, label: 12L Transformer-XL}}}
   # These three have the sizes of the authors' scripts, which need GPUs.
@@ -235,4 +237,4 @@ profiles:
       txl-large: {model: {layers: 4}}
       txl-lstm: {model: {inner: 320}, pretrain: {lr: 8e-3}}
       txl-long-segment: {enabled: true, pretrain: {length: 19, steps: 1263}}
-      txl-long-segment-half: {enabled: true, pretrain: {length: 19, steps: 1263}}
+      txl-long-segment-half: {enabled: true, pretrain: {length: 20, steps: 1200}}
