@@ -32,7 +32,7 @@ def check_run(run: Run, key: str) -> None:
 
 
 def _check_transformer_xl(run: Run, key: str) -> None:
-    model, adaptive, seen = run.model, run.model.adaptive, run.pretrain.length + run.model.memory
+    model, adaptive, seen = run.model, run.model.adaptive, run.trained_length
     one_of(model.positions, POSITIONS, f"{key} model.positions", "a position scheme")
     require(
         model.positions not in ABSOLUTE or not model.memory,

@@ -100,7 +100,7 @@ def _check_rows(profile: Profile, name: str) -> None:
 def _check_finetune(profile: Profile, row: Row, key: str) -> None:
     run, finetune = profile.runs[row.run], row_finetune(profile, row)
     check_batch(finetune, f"{key}: finetune")
-    trained = run.pretrain.length + run.model.memory
+    trained = run.trained_length
     require(
         finetune.length <= trained,
         f"{key}: finetune.length",
@@ -164,7 +164,7 @@ def _check_claims(profile: Profile, study: Study, key: str) -> None:
         for row_name, column_name in sides:
             if column_name in perplexities and perplexities[column_name].at == "longer":
                 row = study.rows[row_name]
-                trained = profile.runs[row.run].pretrain.length + profile.runs[row.run].model.memory
+                trained = profile.runs[row.run].trained_length
                 longer = max(row_scoring(study, row).lengths, default=0) > trained
                 require(longer, claim_key, f"needs one of perplexity.lengths above {trained}, for {row_name}.")
         if claim.paper_column:

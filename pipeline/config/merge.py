@@ -42,7 +42,7 @@ def _with_context(run: Run) -> Run:
     """A Transformer-XL's learned tables have a row for each position that training reaches, unless stated."""
     if run.model.family != "txl" or "context" in run.model.model_fields_set:
         return run
-    model = run.model.model_copy(update={"context": run.pretrain.length + run.model.memory})
+    model = run.model.model_copy(update={"context": run.trained_length})
     return run.model_copy(update={"model": model})
 
 

@@ -131,8 +131,8 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
 def _row_plan(profile: Profile, study: Study, name: str) -> plans.RowPlan:
     row, curve, recl = study.rows[name], study.layer_transfer, study.recl
     run, scoring = profile.runs[row.run], row_scoring(study, row)
-    trained = run.pretrain.length + run.model.memory
-    contexts = range(recl.first, recl.longest + 1, recl.step) if any(name in group for group in recl.groups) else []
+    trained = run.trained_length
+    contexts = recl.grid if any(name in group for group in recl.groups) else []
     clamp = scoring.clamp or (max(1, round(scoring.clamp_ratio * trained)) if scoring.clamp_ratio else None)
     absolute = run.model.family == "gpt1" or run.model.positions in ABSOLUTE
     return plans.RowPlan(
@@ -171,6 +171,6 @@ def _run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plan
             tasks={task: catalogue().tasks[task] for task in _fine_tuned(study) + study.zero_shot.tasks},
             zero_shot=study.zero_shot,
             perplexities=perplexity_columns(layout_of(study)),
-            trained_length=run.pretrain.length + run.model.memory,
+            trained_length=run.trained_length,
         ),
     }

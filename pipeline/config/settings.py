@@ -125,6 +125,10 @@ class Recl(Frozen):
     step: PositiveInt = 8
     longest: PositiveInt = 64
 
+    @property
+    def grid(self) -> list[int]:
+        return list(range(self.first, self.longest + 1, self.step))
+
 
 class Speed(Frozen):
     row: str = ""
@@ -161,6 +165,11 @@ class Training(Frozen):
 
 class Run(Training):
     study: str = ""
+
+    @property
+    def trained_length(self) -> int:
+        """The most keys that a token sees in pretraining."""
+        return self.pretrain.length + self.model.memory
 
 
 class Study(Training):

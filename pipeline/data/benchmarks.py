@@ -4,14 +4,13 @@ Each split is one running text. It is cut into documents only so that an interva
 """
 
 import re
-import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
 from pipeline.common.errors import UserError
 from pipeline.data.sources import open_bytes
-from pipeline.data.text import decode, read_text
+from pipeline.data.text import archive_texts, read_text
 
 Texts = Iterator[tuple[str, str]]  # a split's name, and the next part of its text
 SECTIONS = 50  # of a text that marks no documents
@@ -71,21 +70,14 @@ def read_bytes(files: dict[str, Path]) -> Texts:
 
 
 def read_billion_words(files: dict[str, Path]) -> Texts:
-    """Shuffled sentences, a line each. Nothing is unpacked to disk."""
+    """Shuffled sentences, a line each."""
+
+    def split_of(name: str) -> str:
+        return next((split for split, pattern in BILLION_WORDS.items() if re.search(f"{pattern}$", name)), "")
+
     (path,) = files.values()
-    try:
-        with open_bytes(path) as file, tarfile.open(fileobj=file, mode="r|*") as archive:
-            for member in archive:
-                for split, name in BILLION_WORDS.items():
-                    if (
-                        re.search(f"{name}$", member.name)
-                        and member.isfile()
-                        and (content := archive.extractfile(member))
-                    ):
-                        text = decode(content.read(), f"{path}: {member.name}").removesuffix("\n") + "\n"
-                        yield from ((split, section) for section in _sections(text, "\n"))
-    except tarfile.TarError:
-        raise UserError(f"{path} is not a whole tar archive. Replace it with a whole copy.") from None
+    for name, text in archive_texts(path, split_of):
+        yield from ((split_of(name), section) for section in _sections(text.removesuffix("\n") + "\n", "\n"))
 
 
 BENCHMARKS: dict[str, Callable[[dict[str, Path]], Texts]] = {

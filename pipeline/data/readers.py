@@ -5,7 +5,6 @@ import io
 import json
 import math
 import re
-import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
@@ -13,8 +12,7 @@ from pipeline.common.errors import UserError, nearest
 from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Split, Task
 from pipeline.data.examples import Example
-from pipeline.data.sources import open_bytes
-from pipeline.data.text import decode, read_text
+from pipeline.data.text import archive_texts, read_text
 
 
 def records(path: Path, task: Task) -> Iterator[tuple[int, dict[str, str]]]:
@@ -78,18 +76,9 @@ def _label(text: str, labels: list[str], where: str) -> float:
 
 
 def _members(path: Path, inside: str) -> list[tuple[PurePosixPath, str]]:
-    """The texts at TOP/inside/SUBSET/NAME.txt of an archive, by name. Nothing is unpacked to disk."""
-    found = []
-    try:
-        with open_bytes(path) as file, tarfile.open(fileobj=file) as archive:
-            for member in archive:
-                name = PurePosixPath(member.name)
-                wanted = name.match(f"{inside}/*/[!.]*.txt") and member.isfile()
-                if wanted and (content := archive.extractfile(member)):
-                    found.append((name, decode(content.read(), f"{path}: {name}")))
-    except tarfile.TarError:
-        raise UserError(f"{path} is not a whole tar archive. Replace it with a whole copy.") from None
-    return sorted(found)
+    """The texts at TOP/inside/SUBSET/NAME.txt of an archive, by name."""
+    texts = archive_texts(path, lambda name: PurePosixPath(name).match(f"{inside}/*/[!.]*.txt"))
+    return sorted((PurePosixPath(name), text) for name, text in texts)
 
 
 def read_race(path: Path, task: Task, split: Split) -> Iterator[Example]:

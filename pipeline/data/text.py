@@ -2,6 +2,8 @@
 
 import codecs
 import re
+import tarfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from pipeline.common.errors import UserError
@@ -24,6 +26,17 @@ def decode(data: bytes, name: object) -> str:
 def read_text(path: Path) -> str:
     with open_bytes(path) as file:
         return decode(file.read(), path)
+
+
+def archive_texts(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, str]]:
+    """The name and text of each wanted file of a tar archive. Nothing is unpacked to disk."""
+    try:
+        with open_bytes(path) as file, tarfile.open(fileobj=file) as archive:
+            for member in archive:
+                if wanted(member.name) and member.isfile() and (content := archive.extractfile(member)):
+                    yield member.name, decode(content.read(), f"{path}: {member.name}")
+    except tarfile.TarError:
+        raise UserError(f"{path} is not a whole tar archive. Replace it with a whole copy.") from None
 
 
 def sentences(text: str) -> list[list[str]]:

@@ -48,7 +48,7 @@ class Classifier(nn.Module):
     def _lm_loss(self, states: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
         """Each sequence's mean over its real tokens after <s>. Wrong choices count too, as the authors' do."""
         real = torch.arange(1, tokens.size(1), device=tokens.device) < lengths[:, None]
-        losses = F.cross_entropy(self.model.logits(states[:, :-1][real]), tokens[:, 1:][real], reduction="none")
+        losses = self.model.losses(states[:, :-1][real], tokens[:, 1:][real])
         return losses.new_zeros(real.shape).masked_scatter(real, losses).sum(1) / (lengths - 1)
 
     def loss(self, batch: list[Encoded], labels: Tensor, lm_weight: float) -> Tensor:

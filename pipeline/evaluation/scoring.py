@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.evaluation.inputs import pad
@@ -45,6 +44,6 @@ def score_continuations(
         remaining = lengths[:, None] - torch.arange(1, tokens.size(1), device=device)  # from each target on
         scored = (remaining > 0) & (remaining <= torch.tensor(counts, device=device)[:, None])
         states = model(tokens[:, :length])[:, : scored.size(1)]
-        losses = F.cross_entropy(model.logits(states[scored]), tokens[:, 1:][scored], reduction="none")
+        losses = model.losses(states[scored], tokens[:, 1:][scored])
         scores += [-float(part.sum()) for part in losses.split(list(counts))]
     return [Score(*each) for each in zip(scores, (count for _, count in windows), cut, strict=True)]

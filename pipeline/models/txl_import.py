@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from pipeline.common.errors import UserError
+from pipeline.config.registry import ABSOLUTE
 from pipeline.config.settings import Adaptive, Model
 from pipeline.models.span import Reach
 from pipeline.models.txl import TransformerXL
@@ -47,7 +48,7 @@ def import_transformer_xl(config: Mapping[str, Any], weights: Weights) -> tuple[
 def _settings(config: Mapping[str, Any], weights: Weights) -> Model:
     positions, memory = SCHEMES[config.get("attn_type", 0)], config.get("eval_mem_len", config["mem_len"])
     pre_norm, cutoffs = config.get("pre_lnorm", False), list(config.get("cutoffs", []))
-    if positions in ("vaswani", "al-rfou") and (memory or pre_norm):
+    if positions in ABSOLUTE and (memory or pre_norm):
         raise UserError(
             "With absolute positions, the authors' code adds positions to the memory a second time, and its "
             "pre_lnorm leaves the queries out. Such a model is not in the paper, and cannot be read."

@@ -11,7 +11,7 @@ from pipeline.config.catalogue.entries import PerplexityColumn
 from pipeline.config.plans import HELD_OUT, Part
 from pipeline.reporting.captions import caption, notes, rate_notes, scale
 from pipeline.reporting.cells import Cell
-from pipeline.reporting.measurement import Measurement
+from pipeline.reporting.measurement import Measurement, job_keys
 from pipeline.reporting.published import published
 from pipeline.reporting.recl import recl
 from pipeline.reporting.render import Table, panels
@@ -40,10 +40,6 @@ def length_table(results: Results) -> Table | None:
     return Table(LENGTHS, title, caption(results, cells), panels(grid), notes(results, cells), cells)
 
 
-def _keys(folders: list[Path]) -> list[str]:
-    return [read_json(folder / "job.json")["key"] for folder in folders]
-
-
 def _losses(folder: Path, grid: list[int]) -> np.ndarray:
     """[lengths, tokens]. A model that cannot take a longer context keeps the losses of its longest."""
     table = pd.read_parquet(folder / "losses.parquet").drop(columns="group")
@@ -57,7 +53,7 @@ def _recl_cells(results: Results, group: list[str]) -> list[Cell]:
     seeds = [seed for seed in plan.seeds if all(seed in each for each in folders.values())]
     if not seeds:
         raise UserError(f"The results of {', '.join(group)} share no seed. Run `dvc repro`.")
-    grid = list(range(settings.first, settings.longest + 1, settings.step))
+    grid = settings.grid
     found: dict[str, list[list[int]]] = {column: [] for column in layout.columns}
     for seed in seeds:
         losses = np.stack([_losses(folders[row][seed], grid) for row in group])
@@ -77,7 +73,7 @@ def _recl_cells(results: Results, group: list[str]) -> list[Cell]:
                 unit="tokens",
                 protocol=f"{protocol}; scored on {results.tasks[HELD_OUT]['split']}",
                 flags=flags | ({"lower-bound"} if grid[-1] in lengths else set()),
-                jobs=_keys([folders[member][seed] for member in group for seed in seeds]),
+                jobs=job_keys(folders[member][seed] for member in group for seed in seeds),
                 form="length",
             )
             paper = published(plan.paper, RECL, label, column)
@@ -126,7 +122,7 @@ def speed_table(results: Results) -> Table | None:
             unit="ratio",
             protocol=f"time a token on {device}; {batches}; median of interleaved repeats",
             flags=frozenset(["missing-seed"] * (len(folders) < len(plan.seeds))),
-            jobs=_keys(list(folders.values())),
+            jobs=job_keys(folders.values()),
             form="ratio",
         )
         cells.append(Cell(SPEED, label, column, run, measurement, published(plan.paper, SPEED, label, column)))

@@ -1,16 +1,23 @@
 """One column of one row, over its seeds, and how its figures are stated."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median_low
 from typing import Literal
 
 import numpy as np
 
+from pipeline.common.files import read_json
 from pipeline.reporting.statistics import Scores, interval, lower_end
 
 # A perplexity or a ratio is held as its logarithm. A length is a point on a grid, and has no interval.
 Form = Literal["score", "perplexity", "bits", "ratio", "length"]
+
+
+def job_keys(folders: Iterable[Path]) -> list[str]:
+    return [read_json(folder / "job.json")["key"] for folder in folders]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.common.files import read_json
 from pipeline.config.catalogue.entries import PerplexityColumn
-from pipeline.reporting.measurement import Form, Measurement
+from pipeline.reporting.measurement import Form, Measurement, job_keys
 from pipeline.reporting.statistics import Scores, measure
 
 # What the loss is divided by: the unit's name, the figure's form, and the nats in one of its steps
@@ -85,6 +85,6 @@ def measure_perplexity(
         unit=unit,
         protocol=f"{how}; {at}; scored on {text}",
         flags=flags,
-        jobs=[read_json(folder / "job.json")["key"] for folder in folders.values()],
+        jobs=job_keys(folders.values()),
         form=form,
     )

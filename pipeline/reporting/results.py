@@ -12,7 +12,7 @@ from pipeline.common.files import read_json
 from pipeline.config.catalogue.entries import PerplexityColumn
 from pipeline.config.parts import finetune_of
 from pipeline.config.plans import HELD_OUT, PRETRAINING, EvaluatePlan, Part, ReportPlan
-from pipeline.reporting.measurement import Measurement
+from pipeline.reporting.measurement import Measurement, job_keys
 from pipeline.reporting.metrics import UNITS, chance, metric_function, subset
 from pipeline.reporting.perplexity import measure_perplexity
 from pipeline.reporting.statistics import Scores, combine, lower_end, measure
@@ -135,7 +135,7 @@ class Results:
             flags=frozenset(flag for flag, raised in flags.items() if raised),
             collapsed=collapsed,
             constant=pretrained and not varied.any(),
-            jobs=[read_json(folder / "job.json")["key"] for folder in folders],
+            jobs=job_keys(folders),
         )
 
 

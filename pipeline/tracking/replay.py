@@ -7,6 +7,7 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
 from pipeline.config.parts import parts_of
 from pipeline.config.plans import PRETRAINING, EvaluatePlan
+from pipeline.reporting.measurement import job_keys
 from pipeline.tracking.client import Client, first_line, prepare_environment
 from pipeline.tracking.entries import average_points, entry, result_points
 
@@ -42,7 +43,7 @@ def _replay_run(client: Client, plan: EvaluatePlan, results: Path, row: str, see
     if lost := [folder for folder in folders.values() if not (folder / "job.json").exists()]:
         print(f"warning: {lost[0]} is missing, so its run is left out. `dvc repro` makes it.", file=sys.stderr)
         return False
-    keys = [read_json(folder / "job.json")["key"] for part, folder in folders.items() if part != PRETRAINING]
+    keys = job_keys(folder for part, folder in folders.items() if part != PRETRAINING)
     times = [time for folder in folders.values() for time in read_json(folder / "timings.json").values()]
     pretraining = read_json(results / PRETRAINING.path(seed) / "job.json")["identity"]
     log = client.open(entry(plan, row, pretraining, keys, min(times)))
