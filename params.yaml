@@ -126,6 +126,37 @@ studies:
                 lr: 2.5e-4, warmup: 0.04, clip: 0.25, weight_decay: 0},
      perplexity: {lengths: [128], segment: 32}, rows: {full: {run: txl-1bw, label: Transformer-XL Base}}}
 
+  xlnet: # a length of 42 gives K = 6 and K = 7 exactly; reuse and memory keep the paper's ratios to it
+    paper: xlnet
+    corpus: {source: sotu, held_out: 0.15}
+    tokenizer: {vocabulary: 1024, normalise: nfkc-lowercase}
+    probes: {train: 8000, test: 2000, words: 10}
+    model: {family: xlnet, memory: 32, layers: 2, width: 64, heads: 4, inner: 256, dropout: 0.0, init_std: 0.1}
+    pretrain:
+      {objective: permutation, k: 6, span: 5, bidirectional: true, cut: word, steps: 1000, batch: 32, length: 42,
+       lr: 4e-3, warmup: 0.1, schedule: linear, epsilon: 1e-6, snapshots: 2}
+    finetune: {epochs: 1, batch: 32, length: 42, lr: 2e-3, warmup: 0.1, layer_decay: 0.75, epsilon: 1e-6, lm_weight: 0}
+    tasks: [word-order, extraction, cloze]
+    attention_maps: [k6, bert]
+    rows:
+      bert: {run: xlnet-bert, label: BERT-Base}
+      dae: {run: xlnet-dae, label: DAE + Transformer-XL}
+      k7: {run: xlnet-k7, label: XLNet-Base (K=7)}
+      k6: {run: xlnet-k6, label: XLNet-Base (K=6)}
+      no-memory: {run: xlnet-no-memory, label: "- memory"}
+      no-spans: {run: xlnet-no-spans, label: "- span-based pred"}
+      no-bidirectional: {run: xlnet-no-bidirectional, label: "- bidirectional data"}
+      next-sentence: {run: xlnet-next-sentence, label: "+ next-sent pred"}
+    claims: # across objectives on a fine-tuned task, since filling gaps is closer to some of them than to others
+      xlnet-beats-bert: {better: k6, worse: bert, column: word-order, paper_column: MNLI-m}
+      backbone-helps: {better: dae, worse: bert, column: word-order, paper_column: MNLI-m}
+      permutation-beats-dae: {better: k6, worse: dae, column: word-order, paper_column: MNLI-m}
+      memory-helps: {better: k6, worse: no-memory, column: cloze, paper_column: RACE}
+      spans-help: {better: k6, worse: no-spans, column: cloze, paper_column: MNLI-m}
+      bidirectional-data-helps: {better: k6, worse: no-bidirectional, column: cloze, paper_column: MNLI-m}
+      # The paper says only that it "does not necessarily" help.
+      next-sentence-hurts: {better: k6, worse: next-sentence, column: cloze, paper_column: MNLI-m}
+
 runs:
   gpt1-transformer: {study: gpt1}
   gpt1-lstm: {study: gpt1, model: {family: lstm, layers: 1, inner: 128}, pretrain: {lr: 1.6e-2}}
@@ -155,6 +186,17 @@ runs:
   txl-wikitext103: {study: txl-wikitext103}
   txl-text8: {study: txl-text8}
   txl-1bw: {study: txl-1bw}
+
+  xlnet-bert: # 1 in 6.67 is BERT's 15%
+    {study: xlnet, model: {family: bert, memory: 0, init_waves: true},
+     pretrain: {objective: masked, k: 6.67, span: 1, bidirectional: false, next_sentence: true, short_start: 0.9}}
+  xlnet-dae: {study: xlnet, pretrain: {objective: masked, k: 6.67, span: 1}}
+  xlnet-k7: {study: xlnet, pretrain: {k: 7}}
+  xlnet-k6: {study: xlnet}
+  xlnet-no-memory: {study: xlnet, model: {memory: 0}}
+  xlnet-no-spans: {study: xlnet, pretrain: {span: 1}}
+  xlnet-no-bidirectional: {study: xlnet, pretrain: {bidirectional: false}}
+  xlnet-next-sentence: {study: xlnet, pretrain: {next_sentence: true}}
 
 profiles:
   quick: # each row has the best of the same three fine-tuning rates on pilot seeds: docs/gpt1.md
@@ -187,6 +229,12 @@ profiles:
         model: {width: 16, heads: 2, inner: 32, dropout: 0.1}
         pretrain: {steps: 10, batch: 8, snapshots: 1, valid_batches: 2}
         perplexity: {characters: 100}
+      xlnet:
+        corpus: {held_out: 0.02}
+        tokenizer: {vocabulary: 400, characters: 100000}
+        probes: {train: 64, test: 48}
+        model: {width: 16, heads: 2, inner: 32, dropout: 0.1}
+        pretrain: {steps: 10, batch: 8, snapshots: 1, valid_batches: 2}
     runs:
       gpt1-lstm: {model: {inner: 24}}
       txl-lstm: {model: {inner: 24}}

@@ -54,18 +54,30 @@ def _text_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any
 def _task_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any]) -> Job:
     task, pretrained = plan.tasks[part.task], model_folder(plan, seed)
     data = (plan.folders / "tasks" / part.task).resolve()
-    arguments = {"model": plan.model, "task": task, "threads": plan.threads, "pretrained": pretrained, "data": data}
-    identity = identity | {"task": task.model_dump(include={"kind", "labels", "heuristic"})}
+    arguments = {"model": plan.model, "threads": plan.threads, "pretrained": pretrained, "data": data}
+    identity = identity | {"task": task.model_dump(include={"kind", "labels", "heuristic", "unanswerable"})}
+    pretraining = read_json(pretrained / "job.json")["identity"]["pretrain"]
+
+    def job(label: str, target: str, settings: dict[str, Any], **more: Any) -> Job:
+        return Job(label, target, arguments | settings | more, identity | settings)
+
     if part.kind == "zero-shot":
-        length = read_json(pretrained / "job.json")["identity"]["pretrain"]["length"]
-        settings = {"examples": plan.zero_shot.examples, "length": length}
+        settings = {"examples": plan.zero_shot.examples, "length": pretraining["length"]}
         label = f"{plan.run} seed {seed}, zero-shot {part.task}"
-        return Job(label, "pipeline.evaluation.zero_shot:zero_shot", arguments | settings, identity | settings)
-    config = finetune_of(plan, part)
+        return job(label, "pipeline.evaluation.zero_shot:zero_shot", settings, task=task)
+    config, label = finetune_of(plan, part), f"{part.row} seed {seed}, "
+    if part.kind == "attention":
+        return job(label + part.kind, "pipeline.evaluation.attention_maps:attention_maps", {"length": config.length})
+    label += part.task + ("" if part.kind == "rows" else f", transfer {part.transfer}")
+    if task.kind == "cloze":
+        settings = {"objective": pretraining["objective"], "transfer": config.transfer, "length": config.length}
+        return job(label, "pipeline.evaluation.cloze:cloze", settings, seed=seed)
     return Job(
-        f"{part.row} seed {seed}, {part.task}" + ("" if part.kind == "rows" else f", transfer {part.transfer}"),
-        "pipeline.evaluation.finetune:finetune",
-        arguments | {"config": config, "seed": seed},
+        label,
+        "pipeline.evaluation.extraction:extraction"
+        if task.kind == "extraction"
+        else "pipeline.evaluation.finetune:finetune",
+        arguments | {"config": config, "task": task, "seed": seed},
         identity | {"finetune": config.model_dump()},
     )
 

@@ -32,6 +32,10 @@ MODELS = {
     "lstm": Model(family="lstm", layers=1, width=16, inner=24, context=128, dropout=0.0, init_std=0.1),
     "txl": Model(family="txl", layers=2, width=16, heads=2, inner=32, context=9, dropout=0.0, init_std=0.1),
 }
+ENCODERS = {
+    "xlnet": Model(family="xlnet", layers=2, width=16, heads=2, inner=32, dropout=0.0, init_std=0.1),
+    "bert": Model(family="bert", layers=2, width=16, heads=2, inner=32, context=128, dropout=0.0, init_std=0.1),
+}
 NOUNS = ["dog", "river", "senate", "child", "harvest", "ship", "law", "garden", "bank", "storm", "city", "army"]
 VERBS = ["follows", "builds", "fears", "needs", "joins", "leaves", "praises", "finds", "pays", "hides"]
 ADJECTIVES = ["old", "green", "quiet", "northern", "small", "brave", "public", "distant", "bitter"]

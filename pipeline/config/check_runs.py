@@ -1,10 +1,20 @@
 """Refuse a run whose settings cannot work together, or would be ignored."""
 
-from pipeline.common.errors import one_of, require
-from pipeline.config.registry import ABSOLUTE, FAMILIES, OBJECTIVES, POSITIONS
-from pipeline.config.settings import Model, Optimisation, Run
+import math
 
-IGNORED = {"gpt1": ("positions", "memory", "adaptive"), "lstm": ("positions", "adaptive", "pre_norm")}
+from pipeline.common.errors import one_of, require
+from pipeline.config.registry import ABSOLUTE, ENCODERS, FAMILIES, OBJECTIVES, POSITIONS
+from pipeline.config.settings import Frozen, Model, Optimisation, Run
+
+IGNORED = {
+    "gpt1": ("positions", "memory", "adaptive", "init_waves"),
+    "lstm": ("positions", "adaptive", "pre_norm", "init_waves"),
+    "txl": ("init_waves",),
+    "xlnet": ("positions", "adaptive", "context", "init_waves"),
+    "bert": ("positions", "memory", "adaptive"),
+}
+TWO_WAY = ("k", "span", "reuse", "cut", "bidirectional", "next_sentence", "perm_size", "short_start")
+UNUSED = {"causal": ("loss", *TWO_WAY), "segments": TWO_WAY, "permutation": ("loss",), "masked": ("loss", "perm_size")}
 
 
 def check_run(run: Run, key: str) -> None:
@@ -12,23 +22,59 @@ def check_run(run: Run, key: str) -> None:
     key = f"{key} (with studies.{run.study}):"
     one_of(model.family, FAMILIES, f"{key} model.family", "a model family")
     one_of(pretrain.objective, OBJECTIVES, f"{key} pretrain.objective", "an objective")
-    for name in IGNORED.get(model.family, ()):
-        unchanged = getattr(model, name) == getattr(Model(), name)
-        require(unchanged, f"{key} model.{name}", f"has no effect on the family {model.family}. Leave its default.")
+    suited = ENCODERS.get(model.family, ("causal", "segments"))
+    one_of(pretrain.objective, suited, f"{key} pretrain.objective", f"an objective of the family {model.family}")
+    _check_unchanged(model, IGNORED[model.family], f"{key} model", f"the family {model.family}")
     if model.family != "lstm" and not model.head_width:
         _check_divides(model.heads, f"{key} model.heads", model.width, "model.width")
-    if model.family == "gpt1":
+    if model.family in ("gpt1", "bert"):
         check_length(pretrain.length, f"{key} pretrain.length", model)
     if model.family == "txl":
         _check_transformer_xl(run, key)
+    if model.family in ("txl", "xlnet") or model.init_waves:
+        require(model.width % 2 == 0, f"{key} model.width", f"is odd. The nearest valid value is {model.width + 1}.")
+    if model.family in ENCODERS:
+        _check_two_way(run, f"{key} pretrain")
     for name, used in (("model.memory", model.memory), ("pretrain.loss", pretrain.loss != "full")):
-        require(pretrain.objective == "segments" or not used, f"{key} {name}", "needs pretrain.objective: segments.")
+        require(pretrain.objective != "causal" or not used, f"{key} {name}", "needs pretrain.objective: segments.")
+    _check_unchanged(pretrain, UNUSED[pretrain.objective], f"{key} pretrain", f"the objective {pretrain.objective}")
     check_batch(pretrain, f"{key} pretrain")
     require(
         pretrain.snapshots <= pretrain.steps,
         f"{key} pretrain.snapshots",
         f"is {pretrain.snapshots}, more than pretrain.steps. The nearest valid value is {pretrain.steps}.",
     )
+
+
+def _check_unchanged(group: Frozen, names: tuple[str, ...], key: str, user: str) -> None:
+    for name in names:
+        unchanged = getattr(group, name) == getattr(type(group)(), name)
+        require(unchanged, f"{key}.{name}", f"has no effect on {user}. Leave its default.")
+
+
+def _check_two_way(run: Run, key: str) -> None:
+    config = run.pretrain
+    first, second = config.reused, config.length - config.reused
+    least = "A, B, two SEP and CLS need 5. Raise pretrain.length or lower pretrain.reuse."
+    require(second >= 5, f"{key}.length", f"leaves {max(0, second)} tokens after the reused {first}, and {least}")
+    require(any(config.quotas), f"{key}.k", f"leaves no target. The nearest valid value is {config.length}.")
+    require(config.quotas[1] <= second - 3, f"{key}.k", "asks for more targets than A and B have tokens. Raise it.")
+    if config.perm_size:
+        _check_divides(
+            config.perm_size,
+            f"{key}.perm_size",
+            math.gcd(first, second),
+            "the common measure of the reused tokens and the rest",
+        )
+    require(
+        run.model.family == "bert" or not config.short_start, f"{key}.short_start", "is for BERT alone. Leave it 0."
+    )
+    if config.bidirectional:
+        require(run.model.family != "bert", f"{key}.bidirectional", "must be false: BERT cannot tell a reversed row.")
+        problem = (
+            f"is odd, and pretrain.bidirectional reverses half of it. The nearest valid value is {config.batch + 1}."
+        )
+        require(config.batch % 2 == 0, f"{key}.batch", problem)
 
 
 def _check_transformer_xl(run: Run, key: str) -> None:
@@ -44,7 +90,6 @@ def _check_transformer_xl(run: Run, key: str) -> None:
         f"{key} model.context",
         f"is {model.context}, so some positions would never be trained. The nearest valid value is {seen}.",
     )
-    require(model.width % 2 == 0, f"{key} model.width", f"is odd. The nearest valid value is {model.width + 1}.")
     ascending = adaptive.cutoffs == sorted(set(adaptive.cutoffs))
     require(ascending, f"{key} model.adaptive.cutoffs", f"must ascend, as in {sorted(set(adaptive.cutoffs))}.")
     narrowest = (adaptive.width or model.width) // adaptive.shrink ** len(adaptive.cutoffs)

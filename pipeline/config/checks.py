@@ -3,9 +3,9 @@
 from pipeline.common.errors import one_of, require
 from pipeline.config.catalogue import catalogue
 from pipeline.config.check_runs import check_batch, check_length, check_run
-from pipeline.config.columns import available_columns, layout_of, perplexity_columns
+from pipeline.config.columns import available_columns, layout_of, perplexity_columns, tasks_of
 from pipeline.config.merge import row_finetune, row_scoring
-from pipeline.config.registry import ABSOLUTE
+from pipeline.config.registry import ABSOLUTE, ENCODERS
 from pipeline.config.settings import Params, Profile, Row, Study
 
 
@@ -35,6 +35,7 @@ def check_profile(profile: Profile) -> None:
             _check_text(study, key)
             _check_tasks(study, key)
             _check_rows(profile, name)
+            _check_directions(profile, study, key)
             _check_perplexity(profile, study, key)
             _check_claims(profile, study, key)
 
@@ -101,6 +102,9 @@ def _check_finetune(profile: Profile, row: Row, key: str) -> None:
     run, finetune = profile.runs[row.run], row_finetune(profile, row)
     check_batch(finetune, f"{key}: finetune")
     trained = run.trained_length
+    if run.model.family in ENCODERS:
+        trained = run.pretrain.length  # the memory has never lain to a token's right
+        require(not finetune.lm_weight, f"{key}: finetune.lm_weight", "must be 0 for a model that sees the next token.")
     require(
         finetune.length <= trained,
         f"{key}: finetune.length",
@@ -112,6 +116,23 @@ def _check_finetune(profile: Profile, row: Row, key: str) -> None:
         f"{key}: finetune.transfer",
         f"is {finetune.transfer}, more than model.layers. The nearest valid value is {run.model.layers}.",
     )
+
+
+def _check_directions(profile: Profile, study: Study, key: str) -> None:
+    """Perplexity and the zero-shot heuristics need a causal model; the cloze set needs one that reads both ways."""
+    causal = study.zero_shot.tasks or perplexity_columns(layout_of(study))
+    for name, run in profile.runs.items():
+        if run.enabled and f"studies.{run.study}" == key:
+            encoder, family = run.model.family in ENCODERS, f"runs.{name} is of the family {run.model.family},"
+            require(not (encoder and causal), family, f"which has no perplexity and no zero-shot scores for {key}.")
+            require(
+                encoder or "cloze" not in study.tasks,
+                family,
+                f"which cannot fill a gap. Take cloze out of {key}.tasks.",
+            )
+    for name in study.attention_maps:
+        one_of(name, study.rows, f"An entry of {key}.attention_maps", "an enabled row")
+        require("cloze" in study.tasks, f"{key}.attention_maps", "draws on the cloze passages. Add cloze to `tasks`.")
 
 
 def _check_perplexity(profile: Profile, study: Study, key: str) -> None:
@@ -147,7 +168,7 @@ def _check_perplexity(profile: Profile, study: Study, key: str) -> None:
 
 def _check_claims(profile: Profile, study: Study, key: str) -> None:
     layout = layout_of(study)
-    tasks = {name: catalogue().tasks[name] for name in study.tasks}
+    tasks = tasks_of(study, study.tasks)
     perplexities = {name: column for name, column in perplexity_columns(layout).items() if column.unit != "length"}
     columns = {*tasks, *available_columns(tasks, layout), *perplexities}
     for name, claim in study.claims.items():

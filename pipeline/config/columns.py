@@ -13,6 +13,12 @@ def layout_of(study: Study) -> Paper:
     return paper.model_copy(update={"ablation": own, "tables": tables})
 
 
+def tasks_of(study: Study, names: list[str]) -> dict[str, Task]:
+    """With the columns that the study's paper gives them."""
+    known, own = catalogue().tasks, catalogue().papers[study.paper].columns
+    return {name: known[name].model_copy(update={"columns": own.get(name, known[name].columns)}) for name in names}
+
+
 def perplexity_columns(layout: Paper) -> dict[str, PerplexityColumn]:
     columns = layout.tables[layout.ablation].columns
     return {name: layout.perplexities[name] for name in columns if name in layout.perplexities}

@@ -70,6 +70,9 @@ def package_files(source: Source) -> dict[str, Path]:
 def _present(source: Source, folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for name in source.files:
+        if other := source.instead.get(name):
+            for path in (*folder.glob(f"{other}.gz"), *folder.glob(other)):
+                found[name] = path
         found |= {path.stem: path for path in folder.glob(f"{name}.gz")}
         found |= {path.name: path for path in folder.glob(name)}
     return dict(sorted(found.items()))

@@ -39,8 +39,8 @@ def apply_profile(params: Params) -> Profile:
 
 
 def _with_context(run: Run) -> Run:
-    """A Transformer-XL's learned tables have a row for each position that training reaches, unless stated."""
-    if run.model.family != "txl" or "context" in run.model.model_fields_set:
+    """Unless stated, these families' learned tables have a row for each position that training reaches."""
+    if run.model.family not in ("txl", "bert") or "context" in run.model.model_fields_set:
         return run
     model = run.model.model_copy(update={"context": run.trained_length})
     return run.model_copy(update={"model": model})

@@ -16,6 +16,7 @@ def parts_of(plan: EvaluatePlan) -> list[Part]:
         parts += [Part(kind="perplexity", row=name)] * bool(row.lengths)
         parts += [Part(kind="context", row=name)] * bool(row.contexts)
         parts += [Part(kind="speed", row=name)] * bool(row.speed)
+        parts += [Part(kind="attention", row=name, task="cloze")] * row.attention
     return parts + [Part(kind="zero-shot", task=task) for task in plan.zero_shot.tasks]
 
 

@@ -11,7 +11,7 @@ from pipeline.config.catalogue import catalogue
 from pipeline.config.catalogue.entries import Source
 from pipeline.config.checks import check_names, check_profile
 from pipeline.config.code import ROOT, code_hash
-from pipeline.config.columns import layout_of, perplexity_columns
+from pipeline.config.columns import layout_of, perplexity_columns, tasks_of
 from pipeline.config.folders import own_files, package_files, plan_folder
 from pipeline.config.merge import apply_profile, row_finetune, row_scoring
 from pipeline.config.params import load_params
@@ -76,7 +76,7 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
         return {"profile": profile_name, "study": name, "code": code_hash(f"stages.{stage}")}
 
     fine_tuned, corpus, layout = _fine_tuned(study), known.corpora[study.corpus.source], layout_of(study)
-    tasks = {task: known.tasks[task] for task in fine_tuned + study.zero_shot.tasks}
+    tasks = tasks_of(study, fine_tuned + study.zero_shot.tasks)
     task_sources = {task.source: known.sources[task.source] for task in tasks.values() if task.source}
     sources = {study.corpus.source: known.sources[study.corpus.source]} | task_sources
     optional = sorted(
@@ -114,6 +114,7 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
             tokenizer=study.tokenizer.kind,
             recl=study.recl,
             speed=study.speed,
+            attention_maps=study.attention_maps,
             rows={
                 key: plans.ReportRow(run=row.run, label=row.label or key, shown=row.shown)
                 for key, row in study.rows.items()
@@ -143,6 +144,7 @@ def _row_plan(profile: Profile, study: Study, name: str) -> plans.RowPlan:
         lengths=sorted({trained, *scoring.lengths}) if perplexity_columns(layout_of(study)) else [],
         contexts=sorted({min(length, trained) if absolute else length for length in contexts}),
         speed=study.speed if study.speed.lengths and name == study.speed.row else None,
+        attention=name in study.attention_maps,
     )
 
 
@@ -157,18 +159,19 @@ def _run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plan
     rows = {key: _row_plan(profile, study, key) for key, row in study.rows.items() if row.run == name}
     model = [FAMILIES[run.model.family], *[POSITIONS[run.model.positions]] * (run.model.family == "txl")]
     baseline = [POSITIONS["al-rfou"]] * any(row.speed for row in rows.values())
+    objective = OBJECTIVES[run.pretrain.objective]
     return {
         f"{name}.pretrain": plans.PretrainPlan(
             **common,
-            code=code_hash("stages.pretrain", *model, OBJECTIVES[run.pretrain.objective]),
+            code=code_hash("stages.pretrain", *model, objective),
             pretrain=run.pretrain,
         ),
         f"{name}.evaluate": plans.EvaluatePlan(
             **common,
-            code=code_hash("stages.evaluate", *model, *baseline),
+            code=code_hash("stages.evaluate", *model, *baseline, *[objective] * ("cloze" in study.tasks)),
             paper=study.paper,
             rows=rows,
-            tasks={task: catalogue().tasks[task] for task in _fine_tuned(study) + study.zero_shot.tasks},
+            tasks=tasks_of(study, _fine_tuned(study) + study.zero_shot.tasks),
             zero_shot=study.zero_shot,
             perplexities=perplexity_columns(layout_of(study)),
             trained_length=run.trained_length,

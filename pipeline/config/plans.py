@@ -82,12 +82,13 @@ class RowPlan(Frozen):
     lengths: list[int] = []  # the attention lengths at which perplexity is measured
     contexts: list[int] = []  # for RECL
     speed: Speed | None = None
+    attention: bool = False  # its maps are drawn
 
 
 class Part(Frozen):
     """One piece of a seed's results."""
 
-    kind: Literal["pretraining", "rows", "layers", "zero-shot", "perplexity", "context", "speed"]
+    kind: Literal["pretraining", "rows", "layers", "zero-shot", "perplexity", "context", "speed", "attention"]
     row: str = ""
     task: str = ""
     transfer: Literal["none"] | int | None = None  # the point on the curve of layers
@@ -132,6 +133,7 @@ class ReportPlan(Plan):
     tokenizer: str
     recl: Recl
     speed: Speed
+    attention_maps: list[str]
     rows: dict[str, ReportRow]
     runs: list[str]
     tasks: dict[str, Task]

@@ -4,13 +4,16 @@ They are named by text, so settings are checked without torch, and a run's code 
 """
 
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 FAMILIES = {
     "gpt1": "pipeline.models.gpt1:GPT1",
     "lstm": "pipeline.models.lstm:LSTM",
     "txl": "pipeline.models.txl:TransformerXL",
+    "xlnet": "pipeline.models.xlnet:XLNet",
+    "bert": "pipeline.models.bert:BERT",
 }
+ENCODERS = {"xlnet": ("permutation", "masked"), "bert": ("masked",)}  # they read both ways, with these objectives
 POSITIONS = {
     "relative": "pipeline.models.positions.relative:Relative",
     "shaw": "pipeline.models.positions.shaw:Shaw",
@@ -21,7 +24,21 @@ ABSOLUTE = {"vaswani", "al-rfou"}  # these allow no memory
 OBJECTIVES = {
     "causal": "pipeline.objectives.causal:Causal",
     "segments": "pipeline.objectives.segments:Segments",
+    "permutation": "pipeline.objectives.permutation:Permutation",
+    "masked": "pipeline.objectives.masked:Masked",
 }
+
+
+class Specials(NamedTuple):
+    """An encoder's own tokens. Their ids follow the tokenizer's, so no text can spell them."""
+
+    sep: int
+    cls: int
+    mask: int
+
+    @classmethod
+    def after(cls, vocabulary: int) -> Self:
+        return cls(*range(vocabulary, vocabulary + len(cls._fields)))
 
 
 def family(name: str) -> Any:

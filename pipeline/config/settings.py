@@ -54,6 +54,7 @@ class Model(Frozen):
     context: PositiveInt = 64
     dropout: Share = 0.1
     init_std: PositiveFloat = 0.02
+    init_waves: bool = False  # BERT's learned positions start as sinusoids
     head_width: PositiveInt | None = None  # by default width / heads
     attention_dropout: Share | None = None  # by default `dropout`
     pre_norm: bool = False
@@ -73,6 +74,7 @@ class Optimisation(Frozen):
     warmup: Share = 0.1  # of the steps
     weight_decay: NonNegativeFloat = 0.01
     clip: PositiveFloat = 1.0
+    epsilon: PositiveFloat = 1e-8  # Adam's
 
 
 class Pretrain(Optimisation):
@@ -82,6 +84,27 @@ class Pretrain(Optimisation):
     length: Length = 64
     snapshots: PositiveInt = 4  # evenly spaced; each is validated and kept
     valid_batches: PositiveInt = 16
+    schedule: Literal["cosine", "linear"] = "cosine"
+    # For the permutation and masked objectives
+    k: Annotated[float, Field(ge=1)] = 6  # one token in k is a target
+    span: PositiveInt = 5  # the longest span of targets
+    reuse: PositiveInt | None = None  # by default half the length
+    perm_size: PositiveInt | None = None  # by default each half is permuted whole
+    cut: Literal["sentence", "word"] = "sentence"  # where A may end and B begin
+    bidirectional: bool = True
+    next_sentence: bool = False
+    short_start: Share = 0  # of the steps, in which BERT's attention widens from the next tokens to the whole text
+
+    @property
+    def reused(self) -> int:
+        return self.reuse or self.length // 2
+
+    @property
+    def quotas(self) -> tuple[int, int]:
+        """How many targets each half of a window has."""
+        targets = int(self.length / self.k)
+        second = targets * (self.length - self.reused) // self.length
+        return targets - second, second
 
 
 class Finetune(Optimisation):
@@ -90,6 +113,7 @@ class Finetune(Optimisation):
     examples: PositiveInt | None = None  # train on a seeded sample of at most so many
     lm_weight: NonNegativeFloat = 0.5
     head_dropout: Share = 0.1
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1  # each layer's rate, as a share of the next one's
     transfer: Literal["all", "none"] | NonNegativeInt = "all"  # n: the embeddings and the lowest n layers
 
 
@@ -185,6 +209,7 @@ class Study(Training):
     perplexity: Perplexity = Perplexity()
     recl: Recl = Recl()
     speed: Speed = Speed()
+    attention_maps: list[str] = []  # rows to draw side by side
     rows: dict[Name, Row] = {}
     claims: dict[Name, Claim] = {}
 

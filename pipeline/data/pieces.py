@@ -32,6 +32,25 @@ class Pieces:
             ids += self._mark + self.pieces.encode(part)
         return ids
 
+    def locate(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        ids, spans, at = [], [], 0
+        for n, part in enumerate(text.split(SPACE_MARK) if self.lossless else [text]):
+            found = self.pieces.encode(part, return_type="offset_mapping")
+            mark = self._mark * (n > 0)
+            ids += mark + found["ids"]
+            spans += [(at - 1, at)] * len(mark) + [(at + start, at + end) for start, end in found["offsets"]]
+            at += len(part) + 1
+        return ids, spans
+
+    def spellings(self) -> list[str]:
+        pieces = self.pieces.id_to_piece(list(range(self.size)))
+        return [
+            bytes.fromhex(piece[3:5]).decode("ascii", "ignore")
+            if self.pieces.is_byte(n)
+            else piece.replace(SPACE_MARK, " ")
+            for n, piece in enumerate(pieces)
+        ]
+
     def decode(self, ids: list[int]) -> str:
         return self.pieces.decode(ids)
 

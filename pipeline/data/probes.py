@@ -3,21 +3,24 @@
 Right and wrong answers are made of the same kind of text, so neither length nor words alone give one away.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import cycle, pairwise
 from pathlib import Path
 from random import Random
 
 from pipeline.common.errors import UserError
 from pipeline.common.hashing import derive_seed
 from pipeline.config.settings import Probes
+from pipeline.data.answers import words_of
 from pipeline.data.corpus import Document, documents
-from pipeline.data.examples import Example
+from pipeline.data.examples import NO_ANSWER, Example
 from pipeline.data.text import sentences
 
 SECTION_WORDS = 8000  # a long chapter: the unit that counts as independent
 SWAPS = 3
+QUOTED = 2  # words on each side of a blank
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,26 @@ def continuation(passages: list[Passage], rng: Random) -> Iterable[Example]:
             yield Example(" ".join(passage.words[:cut]), right, choices=choices, group=passage.section)
 
 
+def extraction(passages: list[Passage], rng: Random) -> Iterable[Example]:
+    """Which words fill the blank in this quotation? Every third quotes another passage, and has no answer."""
+    for index, (passage, stranger) in enumerate(_with_strangers(passages)):
+        quoted, size = passage if index % 3 else stranger, rng.randint(1, 3)
+        at = rng.randint(QUOTED, len(quoted.words) - QUOTED - size)
+        before, answer, after = (
+            " ".join(quoted.words[a:b]) for a, b in pairwise([at - QUOTED, at, at + size, at + size + QUOTED])
+        )
+        fits = len(re.findall(rf"(?={re.escape(before)} .+ {re.escape(after)})", passage.text, re.IGNORECASE))
+        if words_of(answer) and fits == (quoted is passage):
+            start = len(" ".join(passage.words[:at])) + 1 if fits else NO_ANSWER
+            yield Example(passage.text, start, f"{before} _ {after}", group=passage.section, answers=(answer,) * fits)
+
+
+def cloze(passages: list[Passage], rng: Random) -> Iterable[Example]:
+    """Passages in which to hide single tokens or spans. The gaps are cut once the tokenizer is known."""
+    for passage, subset in zip(passages, cycle(["token", "span"])):
+        yield Example(passage.text, 0, group=passage.section, subset=subset)
+
+
 def _with_strangers(passages: list[Passage]) -> Iterable[tuple[Passage, Passage]]:
     """Pair the shuffled passages from both ends, so a wrong answer is seldom another example's right one."""
     return ((a, b) for a, b in zip(passages, reversed(passages), strict=True) if a.section != b.section)
@@ -106,6 +129,8 @@ PROBES: dict[str, Callable[[list[Passage], Random], Iterable[Example]]] = {
     "word_order": word_order,
     "adjacent": adjacent,
     "continuation": continuation,
+    "extraction": extraction,
+    "cloze": cloze,
 }
 
 

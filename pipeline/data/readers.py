@@ -8,10 +8,14 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
-from pipeline.common.errors import UserError, nearest
+import pandas as pd
+
+from pipeline.common.errors import UserError, nearest, require
 from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Split, Task
 from pipeline.data.examples import Example
+from pipeline.data.sources import open_bytes
+from pipeline.data.squad import read_squad
 from pipeline.data.text import archive_texts, read_text
 
 
@@ -43,23 +47,45 @@ def records(path: Path, task: Task) -> Iterator[tuple[int, dict[str, str]]]:
         raise UserError(f"{path}, line {reader.line_num}: {error}. Look for a stray quotation mark.") from None
 
 
+def parquet_records(path: Path, task: Task) -> Iterator[tuple[int, dict[str, str]]]:
+    try:
+        with open_bytes(path) as file:
+            table = pd.read_parquet(io.BytesIO(file.read()), dtype_backend="numpy_nullable")
+    except ValueError:
+        raise UserError(f"{path} is not a whole Parquet file. Replace it with a whole copy.") from None
+    needed = [name for names in task.fields.values() for name in names]
+    for name in needed:
+        require(name in table, str(path), f"has no column '{name}'. {nearest(name, table.columns)}")
+    return enumerate(table[needed].astype("string").fillna("").to_dict("records"), 1)
+
+
 def read_table(path: Path, task: Task, split: Split) -> Iterator[Example]:
     skipped = task.skip_label and task.skip_label.casefold()
-    for line, record in records(path, task):
+    parquet = ".parquet" in path.suffixes
+    for line, record in (parquet_records if parquet else records)(path, task):
+        where = f"{path}, {'row' if parquet else 'line'} {line}"
         cells = {field: [record[name].strip() for name in names] for field, names in task.fields.items()}
         label = cells["label"][0].casefold()
         if label == skipped or any(record[name].strip() != value for name, value in task.only.items()):
             continue
         if not any(cells["first"] + cells.get("second", [])):
-            raise UserError(f"{path}, line {line}: the row has a label but no text. Mend or remove it.")
+            raise UserError(f"{where}: the row has a label but no text. Mend or remove it.")
         yield Example(
             first=" ".join(cells["first"]),
             second=" ".join(cells.get("second", [])),
             choices=tuple(cells.get("choices", [])),
-            label=_label(label, task.labels, f"{path}, line {line}"),
+            label=_label(label, task.labels, where),
             group=digest(cells.get("group") or [split.file, line]),
             subset=split.subset,
         )
+
+
+def read_zhang(path: Path, task: Task, split: Split) -> Iterator[Example]:
+    """A set of Zhang et al. (2015): the hub's Parquet file, or their own CSV file, whose classes count from 1."""
+    if ".csv" in path.suffixes:
+        labels = [str(n + 1) for n in range(len(task.labels))]
+        task = task.model_copy(update={"labels": labels, "fields": {"first": task.header[1:], "label": ["label"]}})
+    return read_table(path, task, split)
 
 
 def _label(text: str, labels: list[str], where: str) -> float:
@@ -133,4 +159,6 @@ READERS: dict[str, Callable[[Path, Task, Split], Iterator[Example]]] = {
     "race": read_race,
     "imdb": read_imdb,
     "dprd": read_dprd,
+    "squad": read_squad,
+    "zhang": read_zhang,
 }

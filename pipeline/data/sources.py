@@ -53,7 +53,9 @@ def fetch(source: Source, optional: Collection[str] = ()) -> dict[str, File]:
     if all(file.status == "published" for file in found.values()):
         for name in missing:
             path = _download(source, name)
-            found[name] = File(path, _sha256(path), "published")
+            found[name] = File(
+                path, _sha256(path), "unverified" if source.url and not source.files[name] else "published"
+            )
     # Published files never join the user's own: a set that was split anew may train on the published test set.
     elif needed := [name for name in missing if name not in optional]:
         folder = next(iter(found.values())).path.parent
@@ -96,7 +98,10 @@ def _verify(source: Source, paths: dict[str, Path]) -> dict[str, File]:
         sums = {name: _sha256(path) for name, path in paths.items() if fnmatchcase(name, pattern)}
         joint = "".join(sums.values())
         actual = hashlib.sha256(joint.encode()).hexdigest() if "*" in pattern else joint
-        status: Status = "unverified" if not published else "published" if actual == published else "differs"
+        known = published and not (
+            pattern in paths and paths[pattern].name.removesuffix(".gz") == source.instead.get(pattern)
+        )
+        status: Status = "unverified" if not known else "published" if actual == published else "differs"
         files |= {name: File(paths[name], sha256, status) for name, sha256 in sums.items()}
     return files
 
@@ -137,7 +142,7 @@ def _download(source: Source, name: str) -> Path:
 
 def _retrieve(download: Download, folder: Path) -> Path:
     base, _, name = download.url.rpartition("/")
-    registry = {name: f"md5:{download.md5}" if download.md5 else f"sha256:{download.sha256}"}
+    registry = {name: f"md5:{download.md5}" if download.md5 else download.sha256 or None}
     cache = pooch.create(folder, base_url=f"{base}/", registry=registry, retry_if_failed=RETRIES)
     return Path(cache.fetch(name, progressbar=sys.stderr.isatty()))
 

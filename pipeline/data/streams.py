@@ -40,20 +40,23 @@ class Streams:
     """
 
     def __init__(self, store: TokenStore, rows: int, length: int, seed: int) -> None:
-        self.tokens, self.rows, self.length, self.seed = store.tokens, rows, length, seed
+        self.store, self.rows, self.length, self.seed = store, rows, length, seed
         self.per_epoch = len(store.tokens) // (rows * length)
         if self.per_epoch < 2:
             raise UserError(
                 f"The corpus's {store.split} split has {len(store.tokens)} tokens, fewer than two segments of "
-                f"pretrain.length ({length}) for each row of pretrain.batch ({rows}). Lower either, or add text."
+                f"{length} for each of {rows} rows. Lower pretrain.length or pretrain.batch, or add text."
             )
 
     def continues(self, step: int) -> bool:
         return step % self.per_epoch > 0
 
+    def origins(self, epoch: int) -> np.ndarray:
+        """Where each row's part starts."""
+        offset = derive_seed(self.seed, "streams", epoch) % len(self.store.tokens)
+        return offset + np.arange(self.rows) * self.per_epoch * self.length
+
     def take(self, step: int) -> np.ndarray:
         epoch, place = divmod(step, self.per_epoch)
-        offset = derive_seed(self.seed, "streams", epoch) % len(self.tokens)
-        starts = offset + (np.arange(self.rows) * self.per_epoch + place) * self.length
-        places = (starts[:, None] + np.arange(self.length + 1)) % len(self.tokens)
-        return self.tokens[places].astype(np.int64)  # [rows, length + 1]
+        starts = self.origins(epoch) + place * self.length
+        return self.store.around(starts[:, None] + np.arange(self.length + 1))  # [rows, length + 1]

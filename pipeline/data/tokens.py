@@ -22,6 +22,7 @@ def write_tokens(documents: Iterable[Document], tokenizer: Tokenizer, folder: Pa
             np.add.at(counts, ids, 1)
     np.save(folder / f"{split}.spans.npy", np.array(spans, np.int64))
     np.save(folder / f"{split}.counts.npy", counts)
+    np.save(folder / "marks.npy", tokenizer.marks())
     write_json(folder / f"{split}.json", {"dtype": dtype, "tokens": total, "documents": len(spans)})
 
 
@@ -31,6 +32,11 @@ class TokenStore:
         self.tokens = np.memmap(folder / f"{split}.bin", read_json(folder / f"{split}.json")["dtype"], "r")
         self.spans = np.load(folder / f"{split}.spans.npy", mmap_mode="r")
         self.counts = np.load(folder / f"{split}.counts.npy")
+        self.opens_word, self.ends_sentence = np.load(folder / "marks.npy")  # by id
+
+    def around(self, places: np.ndarray) -> np.ndarray:
+        """The tokens at these places of the text, whose end is joined to its start."""
+        return np.asarray(self.tokens).take(places, mode="wrap").astype(np.int64)
 
     def document(self, index: int) -> np.ndarray:
         return self.tokens[slice(*self.spans[index])]

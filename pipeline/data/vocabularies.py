@@ -38,6 +38,13 @@ class Symbols:
         unknown = self.ids[UNKNOWN]
         return [self.ids.get(symbol, unknown) for symbol in symbols_of(text, self.kind)]
 
+    def locate(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        pattern = WORD if self.kind == "word" else "(?s)."
+        return self.encode(text), [match.span() for match in re.finditer(pattern, text)]
+
+    def spellings(self) -> list[str]:
+        return self.symbols
+
     def decode(self, ids: list[int]) -> str:
         return (" " if self.kind == "word" else "").join(self.symbols[n] for n in ids)
 
@@ -50,6 +57,12 @@ class Bytes:
 
     def encode(self, text: str) -> list[int]:
         return list(text.encode())
+
+    def locate(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        return self.encode(text), [(n, n + 1) for n, character in enumerate(text) for _ in character.encode()]
+
+    def spellings(self) -> list[str]:
+        return [bytes([n]).decode("ascii", "ignore") for n in range(self.size)]
 
     def decode(self, ids: list[int]) -> str:
         return bytes(ids).decode(errors="replace")

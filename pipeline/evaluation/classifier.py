@@ -8,11 +8,13 @@ from pipeline.common.hashing import derive_seed
 from pipeline.config.catalogue.entries import Task
 from pipeline.evaluation.inputs import NEW_TOKENS, Encoded, pad
 from pipeline.models.base import LanguageModel, build_model
+from pipeline.models.encoder import Encoder, Text
 
 
 def transferred(pretrained: LanguageModel, transfer: str | int, seed: int) -> LanguageModel:
-    """A fresh network of the same depth, with new special tokens, into which some weights are copied."""
-    model = build_model(pretrained.config, pretrained.vocabulary + NEW_TOKENS, seed)
+    """A fresh network of the same depth, into which some weights are copied. A causal one gains special tokens."""
+    added = 0 if isinstance(pretrained, Encoder) else NEW_TOKENS
+    model = build_model(pretrained.config, pretrained.vocabulary + added, seed)
     if transfer == "none":
         return model
     layers = len(model.layers) if transfer == "all" else int(transfer)
@@ -23,22 +25,33 @@ def transferred(pretrained: LanguageModel, transfer: str | int, seed: int) -> La
     return model
 
 
+def draw_head(head: nn.Module, std: float, *purpose: int | str) -> None:
+    generator = torch.Generator().manual_seed(derive_seed(*purpose))
+    for layer in (module for module in head.modules() if isinstance(module, nn.Linear)):
+        nn.init.normal_(layer.weight, 0, std, generator)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
+
+
 class Classifier(nn.Module):
     def __init__(self, model: LanguageModel, task: Task, dropout: float, seed: int) -> None:
         super().__init__()
         self.model, self.task, self.dropout = model, task, dropout
         self.head = nn.Linear(model.state_width, 1 if task.kind == "choice" else max(1, len(task.labels)))
-        generator = torch.Generator().manual_seed(derive_seed(seed, "head"))
-        nn.init.normal_(self.head.weight, 0, model.config.init_std, generator)
-        nn.init.zeros_(self.head.bias)
+        draw_head(self.head, model.config.init_std, seed, "head")
 
     def forward(self, batch: list[Encoded], with_lm: bool = False) -> tuple[Tensor, Tensor]:
         """Each example's outputs [B, classes or choices], and its language-model loss [B] if asked for."""
         tokens, lengths = pad([s for example in batch for s in example.sequences], self.head.weight.device)
-        states = self.model(tokens)  # [B * S, T, D] for S sequences an example
-        features = states[torch.arange(len(states)), lengths - 1].unflatten(0, (len(batch), -1))  # at <e>
+        if isinstance(self.model, Encoder):
+            states = self.model.encode(Text(tokens, lengths), content=lengths[:, None] - 1)[0]
+            features = self.model.pooler(states[:, 0])  # at CLS
+        else:
+            states = self.model(tokens)  # [B * S, T, D] for S sequences an example
+            features = states[torch.arange(len(states)), lengths - 1]  # at <e>
+        features = features.unflatten(0, (len(batch), -1))
         if self.task.kind == "similarity":
-            features = features.sum(1, keepdim=True)  # of the two orders
+            features = features.sum(1, keepdim=True)  # of a causal model's two orders
         mask = F.dropout(torch.ones_like(features[:, :1]), self.dropout, self.training)  # one for all choices
         outputs = self.head(features * mask).flatten(1)
         if not with_lm:

@@ -1,8 +1,11 @@
 """Fine-tune one model on one task, and predict the reported split."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,17 +14,21 @@ from torch import Tensor
 from pipeline.common.files import write_json
 from pipeline.common.hashing import derive_seed
 from pipeline.config.catalogue.entries import Task
+from pipeline.config.registry import ENCODERS
 from pipeline.config.settings import Finetune, Model
 from pipeline.data.examples import read_examples, sample
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.evaluation.classifier import Classifier, transferred
-from pipeline.evaluation.inputs import Encoded, transform
+from pipeline.evaluation.extractor import Extractor
+from pipeline.evaluation.inputs import Encoded, join, transform
 from pipeline.evaluation.predictions import prediction_table
 from pipeline.models.weights import load_model
 from pipeline.training.devices import prepare_device
 from pipeline.training.jobs import Context, Update
 from pipeline.training.meter import Meter, require_finite
-from pipeline.training.optimiser import build_optimiser
+from pipeline.training.optimiser import build_optimiser, linear
+
+Tuned = Classifier | Extractor  # each with its own kind of `Encoded`
 
 
 def finetune(
@@ -40,7 +47,8 @@ def finetune(
     tokenizer = Tokenizer(pretrained / "tokenizer")
     train = sample(read_examples(data / "train.parquet"), config.examples, seed)
     test = read_examples(data / "test.parquet")
-    inputs, test_inputs = ([transform(e, task.kind, tokenizer, config.length) for e in s] for s in (train, test))
+    encode = join if model.family in ENCODERS else transform
+    inputs, test_inputs = ([encode(e, task.kind, tokenizer, config.length) for e in s] for s in (train, test))
     network = transferred(load_model(model, pretrained / "model.safetensors"), config.transfer, seed)
     classifier = Classifier(network, task, config.head_dropout, seed).to(device)
 
@@ -57,20 +65,24 @@ def finetune(
     write_json(folder / "finetuning.json", {"examples": len(train), "history": history})
 
 
-def linear(progress: float) -> float:
-    return 1 - progress
+def rate_share(name: str, layers: int, decay: float) -> float:
+    """Layer m of M trains at decay^(M - m) (XLNet, appendix A.4). The embeddings are layer 0; heads have all of it."""
+    if found := re.match(r"model\.layers\.(\d+)", name):
+        return decay ** (layers - 1 - int(found[1]))
+    return decay**layers if name.startswith("model.") and not name.startswith("model.pooler") else 1
 
 
 def fit(
-    classifier: Classifier,
-    inputs: list[Encoded],
+    classifier: Tuned,
+    inputs: list[Any],
     labels: Tensor,
     config: Finetune,
     seed: int,
     send: Callable[[Update], None],
 ) -> list[dict[str, float]]:
     steps = config.epochs * math.ceil(len(inputs) / config.batch)
-    optimiser, schedule = build_optimiser(classifier, config, steps, linear)
+    share = partial(rate_share, layers=len(classifier.model.layers), decay=config.layer_decay)
+    optimiser, schedule = build_optimiser(classifier, config, steps, linear, share)
     meter, history = Meter(steps, "finetune", points=20), []
     torch.manual_seed(derive_seed(seed, "dropout"))
     classifier.train()
@@ -101,7 +113,7 @@ def _chunks(rows: list[int], size: int) -> list[list[int]]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def backward(classifier: Classifier, batch: list[Encoded], labels: Tensor, config: Finetune) -> float:
+def backward(classifier: Tuned, batch: list[Any], labels: Tensor, config: Finetune) -> float:
     """Add up the gradient of the batch's mean loss, a piece at a time. Every example weighs the same."""
     size, total = config.batch // config.accumulate, 0.0
     for start in range(0, len(batch), size):
@@ -113,7 +125,7 @@ def backward(classifier: Classifier, batch: list[Encoded], labels: Tensor, confi
 
 
 @torch.no_grad()
-def predict(classifier: Classifier, inputs: list[Encoded], batch: int) -> Tensor:
+def predict(classifier: Tuned, inputs: list[Any], batch: int) -> Tensor:
     classifier.eval()
     order = sorted(range(len(inputs)), key=lambda row: inputs[row].length)
     outputs = torch.cat([classifier([inputs[row] for row in rows])[0] for rows in _chunks(order, batch)])

@@ -1,5 +1,6 @@
-"""GPT-1's input transformations (its Figure 1): an example becomes one or more token sequences."""
+"""An example becomes one or more token sequences: GPT-1's input transformations (its Figure 1), and XLNet's."""
 
+import re
 from dataclasses import dataclass
 
 import torch
@@ -7,10 +8,13 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.config.catalogue.entries import Kind
+from pipeline.config.registry import Specials
 from pipeline.data.examples import Example
 from pipeline.data.tokenizer import Tokenizer
 
 NEW_TOKENS = 3  # start, delimiter and end; their ids follow the vocabulary
+OPTION_TOKENS = 128  # of a question with its option; or half the length, if that is less
+BLANK = re.compile("_+")
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,26 @@ def transform(example: Example, kind: Kind, tokenizer: Tokenizer, length: int) -
         case "choice":
             sequences = [[start, *a, *b, delimiter, *answer[: kept[2]], end] for answer in answers]
     return Encoded(sequences, kept != sizes)
+
+
+def join(example: Example, kind: Kind, tokenizer: Tokenizer, length: int) -> Encoded:
+    """`A SEP [B SEP] CLS`, for an encoder."""
+    sep, cls, _ = Specials.after(tokenizer.size)
+    a = tokenizer.encode_words(example.first)
+    if kind == "classification":
+        return Encoded([[*a[: length - 2], sep, cls]], len(a) > length - 2)
+    if kind == "choice":
+        whole = [tokenizer.encode_words(_with_option(example.second, option)) for option in example.choices]
+        seconds = [b[-min(OPTION_TOKENS, length // 2) :] for b in whole]
+    else:
+        whole = [tokenizer.encode_words(example.second)]
+        seconds = [whole[0][: share_out([len(a), len(whole[0])], length - 3)[1]]]
+    cut = seconds != whole or len(a) + max(map(len, seconds)) > length - 3
+    return Encoded([[*a[: length - 3 - len(b)], sep, *b, sep, cls] for b in seconds], cut)
+
+
+def _with_option(question: str, option: str) -> str:
+    return BLANK.sub(lambda _: option, question) if "_" in question else f"{question.rstrip()} {option}"
 
 
 def share_out(sizes: list[int], room: int) -> list[int]:

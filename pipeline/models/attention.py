@@ -1,6 +1,7 @@
 """Multi-head self-attention. d is the width of a head."""
 
 import math
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -19,20 +20,31 @@ class Attention(nn.Module):
         self.out = nn.Linear(config.heads * config.per_head, config.width, bias)
 
     def forward(self, x: Tensor, context: Tensor | None = None, span: Span | None = None) -> Tensor:
-        """Queries come from x, and keys and values from `context`, which ends with x.
+        """Queries come from x, and keys and values from `context`, which by default is x.
 
         With no `span`, a position sees itself and what precedes it.
         """
+        q, k, v, added = self._terms(x, context, span)
+        # softmax(q k' / sqrt(d) + added) v
+        mixed = F.scaled_dot_product_attention(q, k, v, added, self.dropout * self.training, is_causal=not span)
+        if span and span.blind is not None:
+            mixed = mixed.masked_fill(span.blind, 0)
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+    def weights(self, x: Tensor, context: Tensor | None, span: Span) -> Tensor:
+        """[B, H, T, K]: what `forward` mixes the values with."""
+        q, k, _, added = self._terms(x, context, span)
+        return (q @ k.mT * q.size(-1) ** -0.5 + added).softmax(-1)
+
+    def _terms(self, x: Tensor, context: Tensor | None, span: Span | None) -> tuple[Tensor, Tensor, Tensor, Any]:
         q, k, v = (each.unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in self._project(x, context))
         added = None
         if span:
             by_position = self.positions.scores(q, span)
-            added = q.new_zeros(span.visible.shape).masked_fill(~span.visible, -math.inf)
+            shown = span.visible if span.blind is None else span.visible | span.blind  # or the softmax gives NaN
+            added = q.new_zeros(shown.shape).masked_fill(~shown, -math.inf)
             added = added if by_position is None else added.add(by_position, alpha=q.size(-1) ** -0.5)
-        q, k = self.positions.on_queries_and_keys(q, k)
-        # softmax(q k' / sqrt(d) + added) v
-        mixed = F.scaled_dot_product_attention(q, k, v, added, self.dropout * self.training, is_causal=not span)
-        return self.out(mixed.transpose(1, 2).flatten(2))
+        return *self.positions.on_queries_and_keys(q, k), v, added
 
     def _project(self, x: Tensor, context: Tensor | None) -> tuple[Tensor, ...]:
         if context is None:

@@ -10,13 +10,13 @@ from pipeline.models.span import Span
 class Block(nn.Module):
     """Each norm follows its residual sum, or with `pre_norm` opens its branch."""
 
-    def __init__(self, config: Model, attention: Attention, activation: nn.Module) -> None:
+    def __init__(self, config: Model, attention: Attention, activation: nn.Module, epsilon: float = 1e-5) -> None:
         super().__init__()
         self.attention, self.activation, self.pre_norm = attention, activation, config.pre_norm
-        self.attention_norm = nn.LayerNorm(config.width, eps=1e-5)
+        self.attention_norm = nn.LayerNorm(config.width, epsilon)
         self.up = nn.Linear(config.width, config.inner)
         self.down = nn.Linear(config.inner, config.width)
-        self.feed_forward_norm = nn.LayerNorm(config.width, eps=1e-5)
+        self.feed_forward_norm = nn.LayerNorm(config.width, epsilon)
         self.dropout = nn.Dropout(config.dropout)
 
     def forward(self, x: Tensor, context: Tensor | None = None, span: Span | None = None) -> Tensor:

@@ -22,8 +22,9 @@ class Reach:
 
 @dataclass(frozen=True)
 class Span:
-    visible: Tensor  # [T, K]
+    visible: Tensor  # [T, K], or with axes for rows and heads before these
     distances: Tensor  # from K - 1 down to one below the least that is visible; `shift` needs the spare one
+    blind: Tensor | None = None  # the queries that see nothing, where there can be any
 
     @classmethod
     def of(cls, T: int, K: int, reach: Reach, device: torch.device, two_way: bool = False) -> Self:

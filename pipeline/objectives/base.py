@@ -1,7 +1,5 @@
 """What the training loop needs of an objective."""
 
-from typing import Protocol
-
 from torch import Tensor
 
 from pipeline.config import registry
@@ -13,15 +11,21 @@ from pipeline.models.span import Memory
 Batch = dict[str, Tensor]  # rows come first; `targets` is -100 wherever nothing is predicted
 
 
-class Objective(Protocol):
+class Objective:
     def batch(self, step: int) -> Batch:
         """A function of the seed and the step alone."""
+        raise NotImplementedError
+
+    def held_out_batch(self, step: int) -> Batch:
+        """A batch whose loss can be held against the unigram model's."""
+        return self.batch(step)
 
     def loss(self, model: LanguageModel, batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
         """Summed over the targets: only the caller knows how many the whole step has.
 
         `memory` is what this returned for the same rows one step earlier.
         """
+        raise NotImplementedError
 
 
 def build_objective(store: TokenStore, config: Pretrain, seed: int) -> Objective:

@@ -8,10 +8,10 @@ from pipeline.data.streams import Windows
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import LanguageModel
 from pipeline.models.span import Memory
-from pipeline.objectives.base import Batch
+from pipeline.objectives.base import Batch, Objective
 
 
-class Causal:
+class Causal(Objective):
     def __init__(self, store: TokenStore, config: Pretrain, seed: int) -> None:
         self.windows, self.rows = Windows(store, config.length, seed), config.batch
 

@@ -8,10 +8,10 @@ from pipeline.data.streams import Streams
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import LanguageModel
 from pipeline.models.span import Memory, Reach
-from pipeline.objectives.base import Batch
+from pipeline.objectives.base import Batch, Objective
 
 
-class Segments:
+class Segments(Objective):
     """The half loss scores a segment's later half. Segments still advance whole, so both losses read the same text."""
 
     def __init__(self, store: TokenStore, config: Pretrain, seed: int) -> None:

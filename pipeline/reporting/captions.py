@@ -40,6 +40,7 @@ def caption(results: Results, cells: list[Cell]) -> str:
         "score": "A score is the mean over seeds ± its 95% interval over seeds and examples.",
         "perplexity": "A perplexity is the geometric mean over seeds, with its 95% interval over seeds and documents.",
         "bits": "Bits are the mean over seeds ± its 95% interval over seeds and documents.",
+        "nats": "A cloze figure is a loss in nats per hidden token, so lower is better.",
         "length": "A length is the lower median of the seeds.",
     }
     said = [sentence for form, sentence in sentences.items() if form in forms]
@@ -108,10 +109,19 @@ def _data_notes(results: Results, columns: set[str]) -> list[str]:
     known = {name: task for plan in results.runs.values() for name, task in plan.tasks.items()}
     tasks = {name: results.tasks[name] for name, task in known.items() if columns & set(task.columns)}
     found = []
-    if dev := [name for name, about in tasks.items() if about["split"] == "development set"]:
+    if dev := [
+        name
+        for name, about in tasks.items()
+        if about["split"] == "development set" and name not in results.plan.layout.development
+    ]:
         found.append(f"Scored on development sets, where the paper has test scores: {', '.join(dev)}.")
     if unverified := [name for name, about in tasks.items() if about["unverified"] and not about["differs"]]:
-        found.append(f"Own copies with the published row counts, but no checksum to check: {', '.join(unverified)}.")
+        found.append(f"Files with the published row counts, but no checksum to check: {', '.join(unverified)}.")
+    if abstaining := [name for name in tasks if known[name].unanswerable]:
+        found.append(
+            f"{', '.join(abstaining)}: the no-answer threshold is chosen on a tenth of the training data. A column "
+            '"best on test" chooses it on the reported split, as XLNet\'s authors did for SQuAD 2.0.'
+        )
     for name, about in tasks.items():
         if count := about["in_pretraining_text"]:
             found.append(f"{name}: {count} of {about['test']} examples open with words from the pretraining text.")

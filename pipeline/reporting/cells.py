@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from pipeline.reporting.measurement import Measurement
 
 # The columns of results.csv. A table's own CSV file has more.
@@ -66,7 +64,7 @@ class Cell:
             "protocol": f"{m.protocol}; {m.statistic} of {len(m.seeds)} seeds",
             "flags": ";".join(self.flags),
             "published": self.published,
-            "median": float(np.median(m.by_seed)),
+            "median": m.median,
             "chance": m.chance,
             "share_truncated": m.truncated,
             "run": self.run,
@@ -74,10 +72,12 @@ class Cell:
             "jobs": ";".join(m.jobs),
         }
 
-    def text(self) -> str:
+    def text(self, median: bool = False) -> str:
         m = self.measurement
         marks = [FLAGS[flag][0] for flag in self.flags if FLAGS[flag][0]]
         marks += [f"{len(m.seeds)} seeds"] if "missing-seed" in m.flags else []
         digits = {"score": 1, "perplexity": 2, "bits": 2}.get(m.form, 0)
         paper = "" if math.isnan(self.published) else f" ({self.published:.{digits}f})"
-        return m.text() + (f" [{', '.join(marks)}]" if marks else "") + paper
+        return (
+            (f"{m.median:.{m.digits}f}" if median else m.text()) + (f" [{', '.join(marks)}]" if marks else "") + paper
+        )

@@ -64,6 +64,8 @@ def _judge(results: Results, claim: Claim) -> dict[str, Any]:
             published(plan.paper, table, first, name),
             published(plan.paper, table, second, claim.worse_column or name),
         )
+        if name not in plan.layout.perplexities:
+            return a - b
         return better.direction * (math.log(a / b) if better.logarithmic else a - b)
 
     paper_column = claim.paper_column if math.isnan(gap(column)) else column

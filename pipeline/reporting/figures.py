@@ -1,9 +1,11 @@
-"""Curves as figures: a panel for each column and a line for each run."""
+"""The figures of a report."""
 
 import textwrap
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -16,6 +18,7 @@ STYLES = [("#0b5394", "o", "-"), ("#e07b00", "s", "--"), ("#2e7d32", "^", "-."),
 
 
 def draw(curves: Curves, scale: str, stem: Path) -> None:
+    """A panel for each column and a line for each run."""
     points = pd.DataFrame([cell.record() for cell in curves.table.cells]).assign(x=curves.x)
     count = points.column.nunique()
     across, down = min(count, PANELS_ACROSS), -(-count // PANELS_ACROSS)
@@ -35,7 +38,7 @@ def draw(curves: Curves, scale: str, stem: Path) -> None:
         axes.set_xticks(ticks, ["none" if x < 0 else str(x) for x in ticks])
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False, fontsize=8)
-    _save(figure, curves.table, f"Bands are 95% intervals. {scale}", stem)
+    _save(figure, f"{curves.table.name}: {curves.table.title}", f"Bands are 95% intervals. {scale}", stem)
 
 
 def draw_lengths(table: Table, trained: dict[str, int], scale: str, stem: Path) -> None:
@@ -59,11 +62,33 @@ def draw_lengths(table: Table, trained: dict[str, int], scale: str, stem: Path) 
         axes.set(xlabel="attention length", xticks=sorted(set(points.column)))
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False, fontsize=8)
-    _save(figure, table, f"Geometric means over seeds; the table has their intervals. {scale}", stem)
+    _save(
+        figure,
+        f"{table.name}: {table.title}",
+        f"Geometric means over seeds; the table has their intervals. {scale}",
+        stem,
+    )
 
 
-def _save(figure: Figure, table: Table, caption: str, stem: Path) -> None:
-    figure.suptitle(f"{table.name}: {table.title}")
+def draw_attention(records: dict[str, dict[str, Any]], caption: str, stem: Path) -> None:
+    """Rows side by side; in each, a line of maps for each layer and a map for each head."""
+    layers, heads = np.max([np.shape(record["maps"])[:2] for record in records.values()], 0)
+    figure = Figure(figsize=(max(6, 1.3 * heads * len(records)), 1.4 * layers + 1.5), layout="constrained")
+    parts = figure.subfigures(1, len(records), squeeze=False, wspace=0.05)[0]
+    for part, (label, record) in zip(parts, records.items(), strict=True):
+        maps = np.array(record["maps"])
+        part.suptitle(label, fontsize=10, parse_math=False)
+        for (layer, head), axes in np.ndenumerate(part.subplots(*maps.shape[:2], squeeze=False)):
+            axes.imshow(np.sqrt(maps[layer, head]), cmap="Greys", vmin=0, vmax=1, interpolation="none")
+            for line in (axes.axhline, axes.axvline):
+                line(record["sep"] + 0.5, color=STYLES[1][0], linewidth=0.5)
+            axes.set(xticks=[], yticks=[])
+            axes.set_title(f"layer {layer + 1}, head {head + 1}", fontsize=7)
+    _save(figure, "Attention maps", caption, stem)
+
+
+def _save(figure: Figure, title: str, caption: str, stem: Path) -> None:
+    figure.suptitle(title)
     figure.supxlabel(textwrap.fill(caption, int(18 * figure.get_figwidth())), fontsize=7)
     figure.savefig(stem.with_suffix(".png"), dpi=130, metadata={"Software": None})
     figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None, "Producer": None})

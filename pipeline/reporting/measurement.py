@@ -13,7 +13,7 @@ from pipeline.common.files import read_json
 from pipeline.reporting.statistics import Scores, interval, lower_end
 
 # A perplexity or a ratio is held as its logarithm. A length is a point on a grid, and has no interval.
-Form = Literal["score", "perplexity", "bits", "ratio", "length"]
+Form = Literal["score", "perplexity", "bits", "nats", "ratio", "length"]
 
 
 def job_keys(folders: Iterable[Path]) -> list[str]:
@@ -46,11 +46,19 @@ class Measurement:
     @property
     def direction(self) -> int:
         """1 where higher is better, and else -1."""
-        return -1 if self.form in ("perplexity", "bits") else 1
+        return -1 if self.form in ("perplexity", "bits", "nats") else 1
 
     @property
     def statistic(self) -> str:
         return "lower median" if self.form == "length" else "geometric mean" if self.logarithmic else "mean"
+
+    @property
+    def digits(self) -> int:
+        return {"perplexity": 2, "bits": 3, "nats": 3}.get(self.form, 1)
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.by_seed))
 
     @property
     def by_seed(self) -> np.ndarray:
@@ -69,7 +77,7 @@ class Measurement:
         if self.form == "length":
             least, most = self.by_seed.min(), self.by_seed.max()
             return f"{value:.0f}" + (f", range {least:.0f} to {most:.0f}" if least < most else "")
-        digits = {"perplexity": 2, "bits": 3}.get(self.form, 1)
+        digits = self.digits
         if math.isnan(low):
             return f"{value:.{digits}f}"
         if self.logarithmic:

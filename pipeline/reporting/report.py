@@ -7,13 +7,15 @@ import pandas as pd
 
 from pipeline.common.files import read_json, write_json, write_text
 from pipeline.config.parts import parts_of
-from pipeline.config.plans import PRETRAINING, ReportPlan
+from pipeline.config.plans import PRETRAINING, Part, ReportPlan
 from pipeline.reporting import cells, claims, context, tables
 from pipeline.reporting.captions import scale
 from pipeline.reporting.curves import Curves, layer_curves, zero_shot_curves
-from pipeline.reporting.figures import draw, draw_lengths
+from pipeline.reporting.figures import draw, draw_attention, draw_lengths
 from pipeline.reporting.render import Table, file_stem, latex, markdown
 from pipeline.reporting.results import Results
+
+ATTENTION = "attention-maps"
 
 
 def write_report(plan: ReportPlan) -> None:
@@ -45,6 +47,8 @@ def write_report(plan: ReportPlan) -> None:
     if lengths:
         trained = {run: each.trained_length for run, each in results.runs.items()}
         draw_lengths(lengths, trained, scale(results), folder / lengths.stem)
+    if plan.attention_maps:
+        _draw_attention(results, folder / ATTENTION)
     _write_csv(folder / "results.csv", pd.concat(_records(t) for t in printed if t.cells)[cells.FIELDS])
     _write_csv(folder / "claims.csv", verdicts[claims.FIELDS])
     _write_csv(folder / "pretraining.csv", pretraining)
@@ -54,6 +58,19 @@ def write_report(plan: ReportPlan) -> None:
     write_text(folder / "README.md", _readme(plan, printed, drawn, absent, provenance["made"]))
     _write_metrics(plan, ablation, pretraining)
     _write_plots(results, zero_shot)
+
+
+def _draw_attention(results: Results, stem: Path) -> None:
+    records = {}
+    for name in results.plan.attention_maps:
+        row = results.plan.rows[name]
+        seed, folder = min(results.folders(row.run, Part(kind="attention", row=name, task="cloze")).items())
+        records[f"{row.label}, seed {seed}"] = read_json(folder / "attention.json")
+    caption = (
+        "The pretrained content stream on two held-out passages, as A SEP B SEP CLS; a line marks the first SEP. Each "
+        "line of a map is a query, and its darkness is the square root of the weight on each key. "
+    )
+    draw_attention(records, caption + scale(results), stem)
 
 
 def _records(table: Table) -> pd.DataFrame:
@@ -98,6 +115,7 @@ def _readme(
     for table in printed:
         blocks.append(markdown(table))
         blocks += [f"![{table.title}]({table.stem}.png)\n"] * any(table is each for each in drawn)
+    blocks += [f"![Attention maps]({ATTENTION}.png)\n"] * bool(plan.attention_maps)
     lacking = [f"- {name}: this profile does not fill it." for name in absent]
     lacking += [f"- {task}: its files are not in LM_ABLATE_DATA." for task in plan.left_out]
     return "\n".join(blocks + (["## Not shown\n", *lacking, ""] if lacking else []))

@@ -13,7 +13,7 @@ from pipeline.config.catalogue.entries import PerplexityColumn
 from pipeline.config.parts import finetune_of
 from pipeline.config.plans import HELD_OUT, PRETRAINING, EvaluatePlan, Part, ReportPlan
 from pipeline.reporting.measurement import Measurement, job_keys
-from pipeline.reporting.metrics import UNITS, chance, metric_function, subset
+from pipeline.reporting.metrics import UNITS, by_example, chance, metric_function, subset
 from pipeline.reporting.perplexity import measure_perplexity
 from pipeline.reporting.statistics import Scores, combine, lower_end, measure
 
@@ -101,8 +101,8 @@ class Results:
         groups, units = tables[0].group.to_numpy(), f"{part.task} {column.subset}"
         if len(set(groups)) < 2:
             raise UserError(f"{name} was scored on one independent example. Raise zero_shot.examples.")
-        if column.metric == "accuracy":
-            scores = measure(100.0 * (values[..., 0] == values[..., 1]), groups, None, units)
+        if own := [each for table in tables if (each := by_example(table, column.metric)) is not None]:
+            scores = measure(np.stack(own), groups, None, units)
         else:
             scores = measure(values, groups, metric_function(column.metric), units)
 
@@ -119,14 +119,18 @@ class Results:
             "collapsed": collapsed,
             "missing-seed": len(self.folders(run, part)) < len(self.plan.seeds),
         }
-        if zero_shot:
-            how = f"zero-shot {task.heuristic} heuristic"
+        if zero_shot or task.kind == "cloze":
+            how = f"zero-shot {task.heuristic} heuristic" if zero_shot else "gaps filled from the left, with no memory"
         else:
             how = f"fine-tuned on {read_json(folders[0] / 'finetuning.json')['examples']} examples"
+        if task.unanswerable:
+            chosen_on = "the reported split" if column.metric.endswith("-on-test") else "held-out training data"
+            how += f"; no-answer threshold chosen on {chosen_on}"
         scored = about["split"] + (" (a sample)" if len(tables[0]) < about["test"] and not column.subset else "")
         return Measurement(
             scores=scores,
             seeds=list(seeds),
+            form="nats" if column.metric == "loss" else "score",
             chance=level,
             examples=len(tables[0]),
             truncated=truncated,

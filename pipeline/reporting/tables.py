@@ -13,9 +13,9 @@ from pipeline.reporting.render import Grid, Table, panels
 from pipeline.reporting.results import Results
 
 
-def grid_of(cells: list[Cell], corner: str, columns: list[str] | None = None) -> Grid:
+def grid_of(cells: list[Cell], corner: str, columns: list[str] | None = None, median: bool = False) -> Grid:
     rows, own = (list(dict.fromkeys(getattr(cell, axis) for cell in cells)) for axis in ("row", "column"))
-    columns, texts = columns or own, {(cell.row, cell.column): cell.text() for cell in cells}
+    columns, texts = columns or own, {(cell.row, cell.column): cell.text(median) for cell in cells}
     return [[corner, *columns], *([row, *(texts.get((row, column), "") for column in columns)] for row in rows)]
 
 
@@ -41,6 +41,15 @@ def _facts(results: Results, table: str, row: str, label: str) -> dict[str, str]
     return {"Parameters": f"{record['parameters']:,}" + (f" ({paper})" if paper else "")}
 
 
+def _columns(name: str, shown: list[str], results: Results) -> list[str]:
+    """What a task, or a column, adds to the table."""
+    tasks, whole = results.plan.tasks, column_of(name, results.plan.tasks, results.plan.layout)
+    if name not in tasks:
+        return [whole]
+    main = [label for label, column in tasks[name].columns.items() if column.main]
+    return main or ([] if set(tasks[name].columns) <= set(shown) else [whole])
+
+
 def paper_table(results: Results, name: str) -> Table | None:
     """None if the study fills none of its cells. The study's own table also gets every task that it lacks."""
     plan = results.plan
@@ -51,7 +60,7 @@ def paper_table(results: Results, name: str) -> Table | None:
     if own:
         labels = {key: row.label for key, row in plan.rows.items() if row.shown}
         wanted = [*plan.tasks, *(claim.column for claim in plan.claims.values())]
-        columns = list(dict.fromkeys(columns + [column_of(each, plan.tasks, plan.layout) for each in wanted]))
+        columns = list(dict.fromkeys(columns + [c for each in wanted for c in _columns(each, columns, results)]))
     else:
         labels = {key: label for key, label in layout.rows.items() if key in plan.rows}
     cells = [
@@ -66,6 +75,8 @@ def paper_table(results: Results, name: str) -> Table | None:
     facts = [_facts(results, name, row, label) for row, label in labels.items()]
     added = [list(facts[0]), *(list(each.values()) for each in facts)]
     grids = panels([[line[0], *more, *line[1:]] for line, more in zip(grid_of(cells, "Method"), added, strict=True)])
+    if own and plan.layout.median:
+        grids += panels(grid_of(cells, "Median of seeds", median=True))
     remarks = [*filter(None, [layout.note]), *notes(results, cells), *rate_notes(results, labels)]
     if lacking:
         grids.append(as_published(plan.paper, name, lacking))
@@ -76,7 +87,8 @@ def paper_table(results: Results, name: str) -> Table | None:
 def claims_table(results: Results, claims: pd.DataFrame) -> Table:
     grid = [["Claim", "Column", "Our gap [95% interval]", "p", "Holm p", "Verdict", "Paper's gap"]]
     for c in claims.itertuples():
-        form = "+.1f" if c.form == "score" else "+.4f"
+        form = {"score": "+.1f", "nats": "+.3f"}.get(c.form, "+.4f")
+        paper_form = form if c.form in ("perplexity", "bits") else "+.2f" if results.plan.layout.median else "+.1f"
         span = "" if math.isnan(c.low) else f" [{c.low:{form}}, {c.high:{form}}]"
         grid.append(
             [
@@ -86,7 +98,7 @@ def claims_table(results: Results, claims: pd.DataFrame) -> Table:
                 _number(c.p_value, ".2g"),
                 _number(c.p_adjusted, ".2g"),
                 c.verdict + (f": {c.reason}" if c.reason else ""),
-                "" if math.isnan(c.paper_gap) else f"{c.paper_gap:{form}} on {c.paper_column}",
+                "" if math.isnan(c.paper_gap) else f"{c.paper_gap:{paper_form}} on {c.paper_column}",
             ]
         )
     meanings = [
@@ -95,6 +107,8 @@ def claims_table(results: Results, claims: pd.DataFrame) -> Table:
     ]
     if (claims.form == "perplexity").any():
         meanings.append("A gap in perplexity is ln(worse / better): +0.01 is about 1% in the claim's favour.")
+    if (claims.form == "nats").any():
+        meanings.append("A gap in nats is the worse row's loss less the better row's: above 0 it favours the claim.")
     text = "A verdict follows the 95% interval of the paired gap, and speaks of this scale alone. "
     return Table("Claims", f"Verdicts on {results.plan.layout.ablation}", text + scale(results), [grid], meanings)
 

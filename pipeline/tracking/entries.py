@@ -60,6 +60,8 @@ def result_points(plan: EvaluatePlan, part: Part, folder: Path) -> Iterator[Poin
     if part.kind == "pretraining":
         yield Point("pretrain/parameters", 0, read_json(folder / "pretraining.json")["parameters"])
         return
+    if part.kind == "attention":
+        return
     if not part.task:
         yield from _text_points(plan, part, folder)
         return

@@ -12,7 +12,7 @@ from pipeline.config.settings import Pretrain
 from pipeline.models.base import LanguageModel
 from pipeline.models.span import Memory
 from pipeline.objectives.base import Batch, Objective
-from pipeline.training.optimiser import build_optimiser, cosine
+from pipeline.training.optimiser import SCHEDULES, build_optimiser
 
 
 class Pretraining(pl.LightningModule):
@@ -54,7 +54,9 @@ class Pretraining(pl.LightningModule):
         return share * self.config.accumulate  # Lightning divides by this again
 
     def configure_optimizers(self) -> Any:
-        optimiser, schedule = build_optimiser(self.model, self.config, self.config.steps, cosine)
+        optimiser, schedule = build_optimiser(
+            self.model, self.config, self.config.steps, SCHEDULES[self.config.schedule]
+        )
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def configure_gradient_clipping(self, *args: Any, **kwargs: Any) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
+from pipeline.common.errors import require
 from pipeline.models.span import Memory
 from pipeline.models.weights import save_weights
 from pipeline.objectives.base import Batch
@@ -64,6 +65,7 @@ class Recorder(pl.Callback):
                 total += float(loss)
             targets += int((batch["targets"] >= 0).sum())
         module.train()
+        require(targets, "pretrain.valid_batches", "holds no masked token to score. Raise it.")
         return total / targets
 
     def _record(self, update: Update) -> None:

@@ -9,7 +9,6 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
 from pipeline.config.settings import Compute, Pretrain
 from pipeline.data.tokens import TokenStore
-from pipeline.evaluation.finetune import linear
 from pipeline.models.base import build_model
 from pipeline.models.span import Reach
 from pipeline.objectives.causal import Causal
@@ -17,7 +16,7 @@ from pipeline.objectives.segments import Segments
 from pipeline.training.devices import prepare_device
 from pipeline.training.jobs import Context
 from pipeline.training.module import Pretraining
-from pipeline.training.optimiser import build_optimiser, cosine
+from pipeline.training.optimiser import build_optimiser, cosine, linear
 from pipeline.training.pretrain import fit, pretrain
 from tests.helpers import MODELS
 

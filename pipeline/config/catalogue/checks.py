@@ -1,7 +1,9 @@
 """Refuse a task's entry that would be read wrongly."""
 
+from typing import get_args
+
 from pipeline.common.errors import one_of, require
-from pipeline.config.catalogue.entries import Catalogue, Task
+from pipeline.config.catalogue.entries import AnswerMetric, Catalogue, Task
 
 FIELDS = {
     "classification": {"first", "label"},
@@ -25,6 +27,8 @@ def check_tasks(known: Catalogue) -> None:
 
 
 def _metrics(task: Task) -> list[str]:
+    if task.kind in ("extraction", "cloze"):
+        return list(get_args(AnswerMetric)) if task.kind == "extraction" else ["loss"]
     if task.regression:
         return ["pearson", "spearman"]
     return ["accuracy"] if task.kind == "choice" else ["accuracy", "matthews"] + ["f1"] * (len(task.labels) == 2)
@@ -35,7 +39,10 @@ def _check_files(known: Catalogue, task: Task, key: str) -> None:
     require(task.train, f"{key}.train", "is empty. Name the file to train on.")
     for split in task.train + task.dev + task.test:
         one_of(split.file, known.sources[task.source].files, f"A file of {key}", f"a file of {task.source}")
-    if task.reader in ("tsv", "csv"):
+    require(task.kind != "cloze", f"{key}.kind", "is cloze, which only a probe can be.")
+    problem = "must be squad for the kind extraction, and for no other."
+    require((task.kind == "extraction") == (task.reader == "squad"), f"{key}.reader", problem)
+    if task.reader in ("tsv", "csv", "zhang"):
         needed = FIELDS[task.kind]
         for field in task.fields:
             valid = needed | {"group"} | ({"second"} if task.kind == "choice" else set())

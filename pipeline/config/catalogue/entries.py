@@ -4,8 +4,9 @@ from typing import Literal
 
 from pipeline.config.settings import Frozen
 
-Kind = Literal["classification", "entailment", "similarity", "choice"]
-Metric = Literal["accuracy", "f1", "matthews", "pearson", "spearman"]
+Kind = Literal["classification", "entailment", "similarity", "choice", "extraction", "cloze"]
+AnswerMetric = Literal["answer-f1", "exact", "answer-f1-on-test", "exact-on-test"]
+Metric = Literal["accuracy", "f1", "matthews", "pearson", "spearman", "loss"] | AnswerMetric
 Heuristic = Literal["acceptability", "sentiment", "answer", "winograd"]
 
 
@@ -24,6 +25,7 @@ class Source(Frozen):
     credit: str
     url: str = ""  # each file lies at url + name
     upstream: dict[str, str] = {}  # its name there, if that is another
+    instead: dict[str, str] = {}  # name: a file of another form that a user may have in its place
     archive: Download | None = None  # or in this zip, at inside + name
     inside: str = ""
     mrpc: list[Download] = []  # or is cut from MRPC's pairs by GLUE's list of development ids
@@ -56,9 +58,12 @@ class Task(Frozen):
     labels: list[str] = []  # as the file spells them; none for a regression
     heuristic: Heuristic | None = None
     zero_shot_only: bool = False
-    probe: Literal["", "word_order", "adjacent", "continuation"] = ""  # built from the corpus; or else:
+    unanswerable: bool = False  # some questions of an extraction task are
+    probe: Literal["", "word_order", "adjacent", "continuation", "extraction", "cloze"] = (
+        ""  # built from the corpus; or else:
+    )
     source: str = ""
-    reader: Literal["tsv", "csv", "race", "imdb", "dprd"] = "tsv"
+    reader: Literal["tsv", "csv", "race", "imdb", "dprd", "squad", "zhang"] = "tsv"
     header: list[str] = []  # for a file that has none
     fields: dict[str, list[str]] = {}  # first, second, choices, label, group: the file's columns for each
     only: dict[str, str] = {}  # keep the rows that have these values
@@ -73,7 +78,7 @@ class Task(Frozen):
 
     @property
     def regression(self) -> bool:
-        return self.kind != "choice" and not self.labels
+        return self.kind not in ("choice", "extraction", "cloze") and not self.labels
 
 
 class Table(Frozen):
@@ -97,6 +102,9 @@ class Paper(Frozen):
     tables: dict[str, Table]
     averages: dict[str, list[str]] = {}  # column: the columns that it is the plain mean of
     perplexities: dict[str, PerplexityColumn] = {}
+    columns: dict[str, dict[str, Column]] = {}  # by task, where this paper has others than the task's own
+    development: list[str] = []  # the tasks for which the paper too gives development scores
+    median: bool = False  # the paper's figures are medians of seeds
 
 
 class Catalogue(Frozen):

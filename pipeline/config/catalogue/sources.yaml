@@ -153,6 +153,58 @@ sources:
     url: http://ai.stanford.edu/~amaas/data/sentiment/
     files:
       aclImdb_v1.tar.gz: c40f74a18d3b61f90feba1e17730e0d38e8b97c05fde7008942e91923d1658fe
+  squad1:
+    credit: Rajpurkar et al. 2016
+    licence: CC BY-SA 4.0
+    folder: squad
+    url: https://rajpurkar.github.io/SQuAD-explorer/dataset/
+    files:
+      train-v1.1.json: 3527663986b8295af4f7fcdff1ba1ff3f72d07d61a20f487cb238a6ef92fd955
+      dev-v1.1.json: 95aa6a52d5d6a735563366753ca50492a658031da74f301ac5238b03966972c9
+  squad2:
+    credit: Rajpurkar et al. 2018
+    licence: CC BY-SA 4.0
+    folder: squad
+    url: https://rajpurkar.github.io/SQuAD-explorer/dataset/
+    files:
+      train-v2.0.json: 68dcfbb971bd3e96d5b46c7177b16c1a4e7d4bdef19fb204502738552dede002
+      dev-v2.0.json: 80a5225e94905956a6446d296ca1093975c4d3b3260f1d6c8f68bc2ab77182d8
+  yelp2:
+    credit: Zhang et al. 2015
+    licence: Yelp's data set terms
+    folder: yelp2
+    url: https://huggingface.co/datasets/fancyzhx/yelp_polarity/resolve/main/plain_text/
+    instead: {train-00000-of-00001.parquet: train.csv, test-00000-of-00001.parquet: test.csv}
+    files:
+      train-00000-of-00001.parquet: null
+      test-00000-of-00001.parquet: null
+  yelp5:
+    credit: Zhang et al. 2015
+    licence: Yelp's data set terms
+    folder: yelp5
+    url: https://huggingface.co/datasets/Yelp/yelp_review_full/resolve/main/yelp_review_full/
+    instead: {train-00000-of-00001.parquet: train.csv, test-00000-of-00001.parquet: test.csv}
+    files:
+      train-00000-of-00001.parquet: null
+      test-00000-of-00001.parquet: null
+  ag-news:
+    credit: Zhang et al. 2015
+    licence: not established
+    folder: ag-news
+    url: https://huggingface.co/datasets/fancyzhx/ag_news/resolve/eb185aade064a813bc0b7f42de02595523103ca4/data/
+    instead: {train-00000-of-00001.parquet: train.csv, test-00000-of-00001.parquet: test.csv}
+    files:
+      train-00000-of-00001.parquet: fc508d6d9868594e3da960a8cfeb63ab5a4746598b93428c224397080c1f52ee
+      test-00000-of-00001.parquet: 71de87ec66bc5737752a2502204dfa6d7fe9856ade3ea444dc6317789a4f13fb
+  dbpedia:
+    credit: Zhang et al. 2015
+    licence: CC BY-SA 3.0 and GFDL
+    folder: dbpedia
+    url: https://huggingface.co/datasets/fancyzhx/dbpedia_14/resolve/9abd46cf7fc8b4c64290f26993c540b92aa145ac/dbpedia_14/
+    instead: {train-00000-of-00001.parquet: train.csv, test-00000-of-00001.parquet: test.csv}
+    files:
+      train-00000-of-00001.parquet: 0640e4664a99cc94c47db1d7b2e01c14455d5bbecb8183ad1f93bde59f3f28ee
+      test-00000-of-00001.parquet: 05fed41640e97f93ffd442757f6a84170348cf0c7500ecbda9e95ddcd928c631
   dprd:
     credit: Rahman and Ng 2012
     licence: not established

@@ -132,6 +132,66 @@ tasks:
     labels: [neg, pos]
     train: [{file: aclImdb_v1.tar.gz, inside: train, rows: 25000}]
     test: [{file: aclImdb_v1.tar.gz, inside: test, rows: 25000}]
+  # In these four, `header` is that of the authors' CSV files, and `fields` are those of the hub's.
+  yelp2:
+    kind: classification
+    columns: {Yelp-2: {metric: accuracy}}
+    source: yelp2
+    reader: zhang
+    header: [label, text]
+    fields: {first: [text], label: [label]}
+    labels: ["0", "1"]
+    train: [{file: train-00000-of-00001.parquet, rows: 560000}]
+    test: [{file: test-00000-of-00001.parquet, rows: 38000}]
+  yelp5:
+    kind: classification
+    columns: {Yelp-5: {metric: accuracy}}
+    source: yelp5
+    reader: zhang
+    header: [label, text]
+    fields: {first: [text], label: [label]}
+    labels: ["0", "1", "2", "3", "4"]
+    train: [{file: train-00000-of-00001.parquet, rows: 650000}]
+    test: [{file: test-00000-of-00001.parquet, rows: 50000}]
+  ag-news:
+    kind: classification
+    columns: {AG News: {metric: accuracy}}
+    source: ag-news
+    reader: zhang
+    header: [label, title, description]
+    fields: {first: [text], label: [label]}
+    labels: ["0", "1", "2", "3"]
+    train: [{file: train-00000-of-00001.parquet, rows: 120000}]
+    test: [{file: test-00000-of-00001.parquet, rows: 7600}]
+  dbpedia:
+    kind: classification
+    columns: {DBpedia: {metric: accuracy}}
+    source: dbpedia
+    reader: zhang
+    header: [label, title, content]
+    fields: {first: [title, content], label: [label]}
+    labels: ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13"]
+    train: [{file: train-00000-of-00001.parquet, rows: 560000}]
+    test: [{file: test-00000-of-00001.parquet, rows: 70000}]
+  squad1:
+    kind: extraction
+    columns: {SQuAD1.1 F1: {metric: answer-f1}, SQuAD1.1 EM: {metric: exact}}
+    source: squad1
+    reader: squad
+    train: [{file: train-v1.1.json, rows: 87599}]
+    dev: [{file: dev-v1.1.json, rows: 10570}]
+  squad2:
+    kind: extraction
+    unanswerable: true
+    columns:
+      SQuAD2.0 F1: {metric: answer-f1}
+      SQuAD2.0 EM: {metric: exact}
+      SQuAD2.0 F1 best on test: {metric: answer-f1-on-test}
+      SQuAD2.0 EM best on test: {metric: exact-on-test}
+    source: squad2
+    reader: squad
+    train: [{file: train-v2.0.json, rows: 130319}]
+    dev: [{file: dev-v2.0.json, rows: 11873}]
   rotten-tomatoes:
     kind: classification
     columns: {Rotten Tomatoes: {metric: accuracy}}
@@ -169,3 +229,15 @@ tasks:
     columns: {continuation: {metric: accuracy}}
     heuristic: answer
     probe: continuation
+  extraction:
+    kind: extraction
+    unanswerable: true
+    columns: {extraction F1: {metric: answer-f1}, extraction EM: {metric: exact}}
+    probe: extraction
+  cloze:
+    kind: cloze
+    columns:
+      cloze: {metric: loss}
+      cloze tokens: {metric: loss, subset: token}
+      cloze spans: {metric: loss, subset: span}
+    probe: cloze

@@ -22,5 +22,6 @@ class Relative(Positions):
         return q + self.u, k  # terms (a) and (c)
 
     def scores(self, q: Tensor, span: Span) -> Tensor:
-        r = self.w_r(self.dropout(sinusoid(span.distances, self.w_r.in_features))).unflatten(-1, (q.size(1), -1))
+        encodings = sinusoid(span.distances, self.w_r.in_features).to(self.v.dtype)
+        r = self.w_r(self.dropout(encodings)).unflatten(-1, (q.size(1), -1))
         return span.shift(torch.einsum("bhtd,whd->bhtw", q + self.v, r))  # terms (b) and (d)
