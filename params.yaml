@@ -135,7 +135,7 @@ studies:
     pretrain:
       {objective: permutation, k: 6, span: 5, bidirectional: true, cut: word, steps: 1000, batch: 32, length: 42,
        lr: 4e-3, warmup: 0.1, schedule: linear, epsilon: 1e-6, snapshots: 2}
-    finetune: {epochs: 1, batch: 32, length: 42, lr: 2e-3, warmup: 0.1, layer_decay: 0.75, epsilon: 1e-6, lm_weight: 0}
+    finetune: {epochs: 1, batch: 32, length: 42, lr: 2e-3, layer_decay: 0.75, epsilon: 1e-6, lm_weight: 0, summary: mean}
     tasks: [word-order, extraction, cloze]
     attention_maps: [k6, bert]
     rows:
@@ -156,6 +156,25 @@ studies:
       bidirectional-data-helps: {better: k6, worse: no-bidirectional, column: cloze, paper_column: MNLI-m}
       # The paper says only that it "does not necessarily" help.
       next-sentence-hurts: {better: k6, worse: next-sentence, column: cloze, paper_column: MNLI-m}
+
+  xlnet-vs-bert: # XLNet's Table 1, and its classification sets. The settings are those of `xlnet` in `small`
+    enabled: false
+    paper: xlnet
+    table: Table 1
+    corpus: {source: novels}
+    tokenizer: {vocabulary: 4096, normalise: nfkc-lowercase}
+    model: {family: xlnet, memory: 96, layers: 4, width: 128, heads: 4, inner: 512, dropout: 0.0, init_std: 0.05}
+    pretrain:
+      {objective: permutation, steps: 1200, batch: 16, length: 126, lr: 2e-3, schedule: linear, epsilon: 1e-6,
+       snapshots: 2}
+    finetune: {epochs: 1, length: 126, examples: 2000, lr: 1e-3, layer_decay: 0.75, epsilon: 1e-6, lm_weight: 0}
+    tasks: [squad1, squad2, race, mnli, qnli, qqp, rte, sst2, mrpc, cola, stsb, imdb]
+    optional_tasks: [yelp2, yelp5, ag-news, dbpedia] # under `tasks` they are downloaded
+    rows:
+      bert: {run: xlnet-vs-bert-bert, label: BERT-Large (best of 3)}
+      xlnet: {run: xlnet-vs-bert-xlnet, label: XLNet-Large-wikibooks}
+    claims:
+      xlnet-beats-bert: {better: xlnet, worse: bert, column: MNLI}
 
 runs:
   gpt1-transformer: {study: gpt1}
@@ -197,6 +216,11 @@ runs:
   xlnet-no-spans: {study: xlnet, pretrain: {span: 1}}
   xlnet-no-bidirectional: {study: xlnet, pretrain: {bidirectional: false}}
   xlnet-next-sentence: {study: xlnet, pretrain: {next_sentence: true}}
+
+  xlnet-vs-bert-bert:
+    {study: xlnet-vs-bert, model: {family: bert, memory: 0, init_waves: true},
+     pretrain: {objective: masked, k: 6.67, span: 1, bidirectional: false, next_sentence: true, short_start: 0.9}}
+  xlnet-vs-bert-xlnet: {study: xlnet-vs-bert}
 
 profiles:
   quick: # each row has the best of the same three fine-tuning rates on pilot seeds: docs/gpt1.md
@@ -277,6 +301,14 @@ profiles:
         model: {memory: 16, layers: 3, width: 128, inner: 512}
         pretrain: {steps: 1500, length: 16, lr: 4e-3}
         perplexity: {characters: 4000, lengths: [16, 24, 32, 48, 64], stride: 2}
+      xlnet:
+        corpus: {source: novels}
+        tokenizer: {vocabulary: 4096}
+        probes: {test: 3000, words: 12}
+        model: {memory: 96, layers: 4, width: 128, inner: 512, init_std: 0.05}
+        pretrain: {steps: 1200, batch: 16, length: 126, cut: sentence, lr: 2e-3}
+        finetune: {length: 126, examples: 2000, lr: 1e-3, summary: last}
+        tasks: [race, squad2, mnli, sst2, word-order, extraction, cloze]
       txl-ptb: {enabled: true}
       txl-wikitext2: {enabled: true}
       txl-enwik8: {enabled: true}

@@ -105,6 +105,8 @@ def _check_finetune(profile: Profile, row: Row, key: str) -> None:
     if run.model.family in ENCODERS:
         trained = run.pretrain.length  # the memory has never lain to a token's right
         require(not finetune.lm_weight, f"{key}: finetune.lm_weight", "must be 0 for a model that sees the next token.")
+    else:
+        require(finetune.summary == "last", f"{key}: finetune.summary", "must be last for a causal model.")
     require(
         finetune.length <= trained,
         f"{key}: finetune.length",

@@ -113,6 +113,7 @@ class Finetune(Optimisation):
     examples: PositiveInt | None = None  # train on a seeded sample of at most so many
     lm_weight: NonNegativeFloat = 0.5
     head_dropout: Share = 0.1
+    summary: Literal["last", "mean"] = "last"  # the states that a classifier reads
     layer_decay: Annotated[float, Field(gt=0, le=1)] = 1  # each layer's rate, as a share of the next one's
     transfer: Literal["all", "none"] | NonNegativeInt = "all"  # n: the embeddings and the lowest n layers
 

@@ -8,7 +8,7 @@ from pipeline.common.hashing import derive_seed
 from pipeline.config.catalogue.entries import Task
 from pipeline.evaluation.inputs import NEW_TOKENS, Encoded, pad
 from pipeline.models.base import LanguageModel, build_model
-from pipeline.models.encoder import Encoder, Text
+from pipeline.models.encoder import Encoder, Text, pick
 
 
 def transferred(pretrained: LanguageModel, transfer: str | int, seed: int) -> LanguageModel:
@@ -34,21 +34,16 @@ def draw_head(head: nn.Module, std: float, *purpose: int | str) -> None:
 
 
 class Classifier(nn.Module):
-    def __init__(self, model: LanguageModel, task: Task, dropout: float, seed: int) -> None:
+    def __init__(self, model: LanguageModel, task: Task, dropout: float, seed: int, summary: str = "last") -> None:
         super().__init__()
-        self.model, self.task, self.dropout = model, task, dropout
+        self.model, self.task, self.dropout, self.summary = model, task, dropout, summary
         self.head = nn.Linear(model.state_width, 1 if task.kind == "choice" else max(1, len(task.labels)))
         draw_head(self.head, model.config.init_std, seed, "head")
 
     def forward(self, batch: list[Encoded], with_lm: bool = False) -> tuple[Tensor, Tensor]:
         """Each example's outputs [B, classes or choices], and its language-model loss [B] if asked for."""
         tokens, lengths = pad([s for example in batch for s in example.sequences], self.head.weight.device)
-        if isinstance(self.model, Encoder):
-            states = self.model.encode(Text(tokens, lengths), content=lengths[:, None] - 1)[0]
-            features = self.model.pooler(states[:, 0])  # at CLS
-        else:
-            states = self.model(tokens)  # [B * S, T, D] for S sequences an example
-            features = states[torch.arange(len(states)), lengths - 1]  # at <e>
+        states, features = self._read(Text(tokens, lengths), lengths)  # B * S rows for S sequences an example
         features = features.unflatten(0, (len(batch), -1))
         if self.task.kind == "similarity":
             features = features.sum(1, keepdim=True)  # of a causal model's two orders
@@ -57,6 +52,16 @@ class Classifier(nn.Module):
         if not with_lm:
             return outputs, outputs.new_zeros(len(batch))
         return outputs, self._lm_loss(states, tokens, lengths).view(len(batch), -1).mean(1)
+
+    def _read(self, text: Text, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The states, and each sequence's summary. Its last token is <e>, or an encoder's CLS."""
+        last = lengths[:, None] - 1
+        if not isinstance(self.model, Encoder):
+            states = self.model(text.tokens)
+            return states, pick(states, last)[:, 0]
+        states = self.model.encode(text, content=last if self.summary == "last" else None)[0]
+        summary = states[:, 0] if self.summary == "last" else (states * text.real[..., None]).sum(1) / lengths[:, None]
+        return states, self.model.pooler(summary)
 
     def _lm_loss(self, states: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
         """Each sequence's mean over its real tokens after <s>. Wrong choices count too, as the authors' do."""

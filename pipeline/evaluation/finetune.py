@@ -50,7 +50,7 @@ def finetune(
     encode = join if model.family in ENCODERS else transform
     inputs, test_inputs = ([encode(e, task.kind, tokenizer, config.length) for e in s] for s in (train, test))
     network = transferred(load_model(model, pretrained / "model.safetensors"), config.transfer, seed)
-    classifier = Classifier(network, task, config.head_dropout, seed).to(device)
+    classifier = Classifier(network, task, config.head_dropout, seed, config.summary).to(device)
 
     labels = torch.tensor([example.label for example in train], dtype=torch.float32)
     # Scores are standardised, so that the task's loss has about the weight of a cross-entropy.

@@ -21,6 +21,10 @@ def txl(**changes):
     return {"studies": {"txl": changes}}
 
 
+def xlnet(**changes):
+    return {"studies": {"xlnet": changes}}
+
+
 def resolve_text(folder, text):
     (folder / "params.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
     return resolve(folder / "params.yaml")[1]
@@ -103,6 +107,23 @@ def test_each_level_overrides_the_ones_before_it(tmp_path):
         (txl(table="Table 8"), ["studies.txl.table"]),
         (txl(claims={"recurrence-helps": {"column": "Attn Len"}}), ["claims.recurrence-helps.column"]),
         (txl(tasks=["sst2"], finetune={"length": 8}), ["runs.txl-vaswani", "cannot run tasks"]),
+        (xlnet(pretrain={"batch": 3}), ["pretrain.batch is odd", "pretrain.bidirectional", "valid value is 4"]),
+        ({"runs": {"xlnet-k6": {"pretrain": {"perm_size": 42}}}}, ["pretrain.perm_size", "valid value is 21"]),
+        (xlnet(pretrain={"perm_size": 7}), ["runs.xlnet-bert", "perm_size has no effect on the objective masked"]),
+        (xlnet(pretrain={"reuse": 40}), ["pretrain.length leaves 2 tokens", "pretrain.reuse"]),
+        (xlnet(pretrain={"k": 50}), ["pretrain.k leaves no target"]),
+        (xlnet(pretrain={"k": 1}), ["pretrain.k asks for more targets"]),
+        (xlnet(pretrain={"objective": "causal"}), ["pretrain.objective", "an objective of the family xlnet"]),
+        (xlnet(pretrain={"short_start": 0.5}), ["short_start is for BERT alone"]),
+        (xlnet(finetune={"lm_weight": 0.5}), ["finetune.lm_weight must be 0"]),
+        (xlnet(finetune={"length": 43}), ["finetune.length", "valid value is 42"]),
+        (xlnet(zero_shot={"tasks": ["sst2"]}), ["runs.xlnet-bert", "no zero-shot scores"]),
+        (xlnet(attention_maps=["k8"]), ["attention_maps", "an enabled row"]),
+        (xlnet(tasks=["word-order"]), ["attention_maps", "Add cloze"]),
+        ({"runs": {"xlnet-bert": {"pretrain": {"bidirectional": True}}}}, ["bidirectional must be false"]),
+        ({"runs": {"xlnet-bert": {"model": {"memory": 8}}}}, ["model.memory has no effect on the family bert"]),
+        (study(tasks=["word-order", "cloze"]), ["runs.gpt1-transformer", "cannot fill a gap"]),
+        (study(pretrain={"k": 3}), ["pretrain.k has no effect on the objective causal"]),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(tmp_path, changes, words):

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from random import Random
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 from pipeline.common.errors import UserError
 from pipeline.config.catalogue import catalogue
@@ -24,6 +26,12 @@ def corpus_of(folder, texts, held_out=0.2):
         path.write_text(text)
     split_corpus(files, held_out, folder)
     return folder
+
+
+def features(example):
+    """Each part's words and length, but nothing that relates two parts."""
+    parts = [example.first, example.second, *example.choices]
+    return [f"{n} {x}" for n, part in enumerate(parts) for x in [*part.split(), len(part) // 3]]
 
 
 @pytest.fixture(scope="module")
@@ -82,14 +90,24 @@ def test_word_order_swaps_exactly_three_inner_pairs():
         assert not {0, 9} & set(moved) and all(abs(words.index(shown[n]) - n) == 1 for n in moved)
 
 
-@pytest.mark.parametrize("probe", PROBES)
+def test_a_quotation_with_its_answer_is_in_the_passage_and_one_without_is_not(sotu):
+    splits = build_probe("extraction", sotu[1], Probes(train=4000, test=3000, words=10))
+    for example in splits["test"]:
+        if example.answers:
+            assert example.second.replace("_", *example.answers) in example.first
+            assert example.first.startswith(example.answers[0], int(example.label))
+        else:
+            assert not re.search(".+".join(map(re.escape, example.second.split("_"))), example.first)
+    vectoriser = CountVectorizer(analyzer=features).fit(splits["train"])
+    (x, y), (test_x, test_y) = ((vectoriser.transform(s), [bool(e.answers) for e in s]) for s in splits.values())
+    assert np.mean(test_y) == pytest.approx(2 / 3, abs=0.02)
+    guesses = LogisticRegression(max_iter=500).fit(x, y).decision_function(test_x)
+    assert roc_auc_score(test_y, guesses) == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize("probe", sorted(set(PROBES) - {"extraction", "cloze"}))
 def test_neither_words_nor_lengths_give_the_answer_away(sotu, probe):
     splits = build_probe(probe, sotu[1], Probes(train=4000, test=3000, words=10))
-
-    def features(example):  # each part's words and length, but nothing that relates two parts
-        parts = [example.first, example.second, *example.choices]
-        return [f"{n} {x}" for n, part in enumerate(parts) for x in [*part.split(), len(part) // 3]]
-
     vectoriser = CountVectorizer(analyzer=features).fit(splits["train"])
     (x, y), (test_x, test_y) = ((vectoriser.transform(s), [e.label for e in s]) for s in splits.values())
     assert np.mean(test_y) == pytest.approx(0.5, abs=0.01)

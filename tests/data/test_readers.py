@@ -2,6 +2,7 @@ import csv
 import io
 import json
 
+import pandas as pd
 import pytest
 
 from pipeline.common.errors import UserError
@@ -92,6 +93,65 @@ def test_dprd_finds_the_pronoun_after_both_referents(tmp_path):
     assert (example.first, example.second, example.label) == ("Ann said she met Bea when ", " was ill.", 1)
 
 
+def squad(*questions, context="The d\u00f6g \U0001f600 ran.\r\nFar."):
+    return json.dumps({"data": [{"paragraphs": [{"context": context, "qas": list(questions)}]}]})
+
+
+def question(*answers, **more):
+    return {"question": "Q?", "answers": [{"text": text, "answer_start": at} for text, at in answers]} | more
+
+
+def test_squad_keeps_every_answer_and_counts_characters(tmp_path):
+    one, other = read(tmp_path, "squad2", squad(question(("Far", 16), ("ran", 10)), question(is_impossible=True)))
+    assert (one.answers, one.first[int(one.label) :], other.answers, other.label) == (("Far", "ran"), "Far.", (), -1)
+    assert one.group == other.group
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("squad2", squad(question(("Far", 15))), "'Far', which is not at character 15"),
+        ("squad1", squad(question()), "has no answer, which only SQuAD 2.0 allows"),
+        ("squad2", squad(question(is_impossible=False)), "0 answers, but is_impossible is false"),
+        ("squad2", squad(question(), context=" "), "data.0.paragraphs.0.context.*blank"),
+        ("squad2", squad(question(), context="a\ud800"), "data.0.paragraphs.0.context"),
+        ("squad2", squad({"question": "Q?"}), "qas.0.answers"),
+        ("squad2", squad()[:-3], "line 1: this is not JSON"),
+        ("squad2", "[]", "at the top level"),
+    ],
+)
+def test_a_faulty_squad_file_is_refused_with_the_place(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, name, content)
+
+
+@pytest.mark.parametrize("name", ["yelp2", "yelp5", "ag-news", "dbpedia"])
+def test_the_authors_csv_files_and_the_hubs_parquet_files_give_the_same_examples(tmp_path, monkeypatch, name):
+    task, parts, found = TASKS[name], [["NA", 'a, "b"'], ["null", "c"]], []
+    parts = [row[: len(task.header) - 1] for row in parts]
+    hub = pd.DataFrame(parts if name == "dbpedia" else map(" ".join, parts), columns=task.fields["first"])
+    for form in ("csv", "parquet"):
+        monkeypatch.setenv("LM_ABLATE_DATA", str(tmp_path / form))
+        (folder := tmp_path / form / name).mkdir(parents=True)
+        for split in ("train", "test"):
+            if form == "csv":
+                pd.DataFrame(parts, index=[2, 1]).to_csv(folder / f"{split}.csv", header=False)
+            else:
+                hub.assign(label=[1, 0]).to_parquet(folder / f"{split}-00000-of-00001.parquet")
+        found.append(read_task(task, fetch(catalogue().sources[name]))[0])
+    assert found[0] == found[1]
+    assert [(e.first, e.label) for e in found[0]["test"]] == [(" ".join(parts[0]), 1), (" ".join(parts[1]), 0)]
+
+    path = folder / task.test[0].file
+    for table, message in ((hub, "no column 'label'"), (hub.assign(label=[0, None]), "row 2: '' is not a label")):
+        table.to_parquet(path)
+        with pytest.raises(UserError, match=message):
+            read_task(task, fetch(catalogue().sources[name]))
+    path.write_text("PAR1")
+    with pytest.raises(UserError, match="not a whole Parquet file"):
+        read_task(task, fetch(catalogue().sources[name]))
+
+
 def test_row_counts_tell_a_stand_in_from_a_faulty_reader(tmp_path):
     (tmp_path / "file").write_text("sentence\tlabel\na\t1\n")
 
@@ -115,6 +175,7 @@ WHOLE = {"sst2": [67349, 872], "cola": [8551, 1043], "mrpc": [3668, 408], "rte":
 WHOLE |= {"stsb": [5749, 1500], "wnli": [635, 71], "dprd": [1322, 564]}
 PARTIAL = {"race": [21265, 4887, 0], "mnli": [5190, 924, 1613], "qnli": [4468, 995], "qqp": [20496, 3000]}
 PARTIAL |= {"snli": [1666, 200, 400], "scitail": [2126, 1304], "imdb": [1553, 1590]}
+PARTIAL |= {"squad1": [916, 274], "squad2": [5028, 1050]}
 
 
 @needs_data

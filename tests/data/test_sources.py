@@ -67,6 +67,11 @@ def test_a_download_is_retried_checked_and_cached(server):
     assert len(server.requests) == 3
 
 
+def test_a_download_with_no_known_checksum_is_not_called_published(server):
+    file = fetch(source(url=server.url, files={"a.txt": None}))["a.txt"]
+    assert (file.path.read_bytes(), file.status) == (TEXT, "unverified")
+
+
 def test_a_damaged_cache_is_downloaded_again(server):
     fetch(source(url=server.url))["a.txt"].path.write_bytes(b"publ")
     assert fetch(source(url=server.url))["a.txt"].path.read_bytes() == TEXT

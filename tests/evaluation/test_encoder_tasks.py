@@ -55,13 +55,18 @@ def test_the_passage_loses_its_end_and_the_question_its_start(tokenizer):
     for sequence, option in zip(cut.sequences, example.choices, strict=True):
         assert sequence[:7] == words(example.first)[:7] and sequence[8:-2] == words(f"{example.second}{option}")[-10:]
     for kind in ("choice", "entailment", "classification"):
-        assert (cut := join(example, kind, tokenizer, 20)).truncated and cut.length == 20
+        cut = join(example, kind, tokenizer, 20)
+        assert cut.truncated and cut.length == 20
 
 
 @pytest.mark.parametrize("family", ENCODERS)
 @pytest.mark.parametrize(("task", "count"), [("sst2", 1), ("race", 4)])
-def test_padding_moves_no_class_logit(family, task, count):
+@pytest.mark.parametrize("summary", ["last", "mean"])
+def test_padding_moves_no_class_logit(family, task, count, summary):
     model, short, long = classifier(family, task), encoded(3, count), encoded(20, count)
+    model.summary, states = summary, model.model(torch.tensor(short.sequences))
+    expected = model.head(model.model.pooler(states[:, -1] if summary == "last" else states.mean(1)))
+    torch.testing.assert_close(model([short])[0], expected.view(1, -1), atol=1e-5, rtol=0)
     torch.testing.assert_close(model([short])[0], model([long, short])[0][1:], atol=1e-5, rtol=0)
 
 

@@ -94,7 +94,7 @@ class Oracle(Extractor):
     """Certain of each window's gold start and end; all else is the product's own decoding."""
 
     def _read(self, batch):
-        h, candidates, starts, _ = super()._read(batch)
+        h, candidates, *_ = super()._read(batch)
         self.gold = torch.tensor([window.gold for window in batch])
         absent = torch.tensor([window.gold[0] == window.length - 1 for window in batch])
         return h, candidates, self._certain(0, candidates), 2.0 * absent - 1

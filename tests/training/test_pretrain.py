@@ -18,7 +18,7 @@ from pipeline.training.jobs import Context
 from pipeline.training.module import Pretraining
 from pipeline.training.optimiser import build_optimiser, cosine, linear
 from pipeline.training.pretrain import fit, pretrain
-from tests.helpers import MODELS
+from tests.helpers import ENCODERS, MODELS
 
 CPU = Compute(device="cpu", checkpoint_seconds=0)
 
@@ -35,7 +35,7 @@ def train(prepared, folder, family="gpt1", seed=1, dropout=0.1, watch=None, comp
     pretrain(
         folder,
         Context(compute, send=send),
-        model=MODELS[family].model_copy(update={"dropout": dropout, "memory": memory}),
+        model=(MODELS | ENCODERS)[family].model_copy(update={"dropout": dropout, "memory": memory}),
         config=Pretrain(**{"steps": 20, "batch": 4, "length": 16, "lr": 1e-2, "valid_batches": 2} | changes),
         seed=seed,
         threads=1,
@@ -62,13 +62,13 @@ def crash_at(step):
     return watch
 
 
-@pytest.mark.parametrize(("family", "memory"), [("gpt1", 0), ("lstm", 0), ("txl", 24), ("lstm", 1)])
+@pytest.mark.parametrize(("family", "memory"), [("gpt1", 0), ("lstm", 0), ("txl", 24), ("lstm", 1), ("xlnet", 12)])
 @pytest.mark.parametrize(("stop", "accumulate"), [(7, 1), (7, 2), (10, 2), (20, 1)])  # 10 and 20 are validated
 def test_a_stopped_run_ends_with_the_weights_and_losses_of_an_unbroken_one(
     prepared, tmp_path, family, memory, stop, accumulate
 ):
     settings = {"family": family, "accumulate": accumulate, "compute": Compute(device="cpu")}
-    settings |= {"memory": memory, "objective": "segments"} if memory else {}
+    settings |= {"memory": memory, "objective": "permutation" if family == "xlnet" else "segments"} if memory else {}
     assert train(prepared, tmp_path / "whole", **settings) == list(range(1, 21))
     with pytest.raises(SystemExit) as stopped:
         train(prepared, tmp_path / "broken", watch=sigterm_at(stop), **settings)
@@ -132,6 +132,14 @@ def test_accumulated_pieces_with_unequal_targets_give_the_whole_batchs_gradient(
         fit(modules[-1], torch.device("cpu"), [], None)
     torch.testing.assert_close(modules[0].gradients, modules[1].gradients, atol=1e-5, rtol=0)
     torch.testing.assert_close(modules[0].step_loss, modules[1].step_loss)
+
+
+def test_bidirectional_data_in_pieces_of_three_rows_trains_as_the_whole_batch(prepared, tmp_path):
+    settings = {"family": "xlnet", "objective": "permutation", "memory": 12, "next_sentence": True, "dropout": 0.0}
+    for accumulate in (1, 2, 6):
+        train(prepared, tmp_path / str(accumulate), batch=6, steps=4, accumulate=accumulate, epsilon=1e-3, **settings)
+    whole, *others = (load_file(tmp_path / f"{n}/model.safetensors") for n in (1, 2, 6))
+    torch.testing.assert_close(others, [whole] * 2, atol=1e-5, rtol=0)
 
 
 def test_lightning_trains_as_a_plain_loop_does(prepared, tmp_path, tokenizer):

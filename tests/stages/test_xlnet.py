@@ -1,0 +1,93 @@
+"""XLNet's studies through their stages."""
+
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from pipeline import api
+from pipeline.common.files import read_json
+from pipeline.config.params import parse
+from pipeline.reporting.published import published, published_rows
+from tests.helpers import REAL_DATA, ROOT, compile_latex, needs_data, needs_latex, run_study, write_params
+
+REPORT, RESULTS, K6 = Path("reports/smoke/xlnet"), Path("work/smoke/xlnet/results"), "XLNet-Base (K=6)"
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smoke")
+    write_params(folder, {"seeds": 3}, studies=["xlnet"])
+    run_study(folder, "xlnet")
+    return folder
+
+
+def stored(folder, run, row, task):
+    return [
+        pd.read_parquet(folder / RESULTS / f"{run}/seed-{n}/rows/{row}/{task}/predictions.parquet") for n in (1, 2, 3)
+    ]
+
+
+def test_the_table_has_the_papers_eight_rows_and_our_probes(smoke):
+    with chdir(smoke):
+        results = api.results("smoke")
+    assert list(results.row.unique()) == published_rows("xlnet", "Table 6") and len(results) == 8 * 6
+    assert results["flags"].str.contains("probe").all() and results["flags"].str.contains("not-learnt").all()
+    assert results.groupby("column").examples.nunique().eq(1).all()
+    assert set(results.unit[results.column.str.startswith("cloze")]) == {"nats_per_token"}
+    assert (smoke / REPORT / "attention-maps.png").read_bytes().startswith(b"\x89PNG")
+    maps = np.array(read_json(smoke / RESULTS / "xlnet-bert/seed-1/attention/bert/cloze/attention.json")["maps"])
+    assert maps.shape[:2] == (2, 2) and maps.sum(-1) == pytest.approx(1, abs=2e-3)
+
+
+def test_cells_medians_and_gaps_follow_from_the_stored_predictions(smoke):
+    cells = pd.read_csv(smoke / REPORT / "table6.csv").set_index(["row", "column"])
+    base, other = stored(smoke, "xlnet-k6", "k6", "cloze"), stored(smoke, "xlnet-no-memory", "no-memory", "cloze")
+    spans = [table.loss[table.subset == "span"].mean() for table in base]
+    assert cells.loc[(K6, "cloze spans"), ["value", "median"]].tolist() == pytest.approx(
+        [np.mean(spans), np.median(spans)], rel=1e-5
+    )
+    medians = (smoke / REPORT / "table6.md").read_text().partition("Median of seeds")[2]
+    assert f"{np.median(spans):.3f}" in next(line for line in medians.splitlines() if K6 in line)
+    f1 = np.mean([table["answer-f1"].mean() for table in stored(smoke, "xlnet-k6", "k6", "extraction")])
+    assert cells.value[K6, "extraction F1"] == pytest.approx(f1, rel=1e-5)
+
+    claim = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").loc["memory-helps"]
+    expected = api.compare([-table.loss for table in base], [-table.loss for table in other], base[0].group)
+    assert [claim.difference, claim.low] == pytest.approx([expected.difference, expected.low], rel=1e-3, abs=1e-7)
+    assert claim.verdict == "withheld" and "+1.11 on RACE" in (smoke / REPORT / "claims.md").read_text()
+
+
+def test_mlflow_has_each_rows_scores(smoke):
+    client = MlflowClient(f"sqlite:///{smoke}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("xlnet").experiment_id])
+    assert len(runs) == 8 * 3 and {run.info.status for run in runs} == {"FINISHED"}
+    cells = pd.read_csv(smoke / REPORT / "table6.csv").set_index(["row", "column"]).value
+    for column in ("cloze", "extraction EM"):
+        scores = [run.data.metrics[f"score/{column}"] for run in runs if run.data.tags["row"] == "k6"]
+        assert np.mean(scores) == pytest.approx(cells[K6, column], rel=1e-5)
+
+
+@needs_latex
+def test_the_latex_tables_compile(smoke, tmp_path):
+    compile_latex(tmp_path, "".join(path.read_text() for path in sorted((smoke / REPORT).glob("*.tex"))))
+
+
+@needs_data
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "tables"), [("xlnet", ["Table 6", "Table 2"]), ("xlnet-vs-bert", ["Table 1"])])
+def test_the_small_profile_with_a_tiny_model_fills_every_published_cell(tmp_path, monkeypatch, name, tables):
+    monkeypatch.setenv("LM_ABLATE_DATA", REAL_DATA)
+    small = parse(ROOT / "params.yaml")["profiles"]["small"]["studies"].get(name, {})
+    tiny = {"model": {"layers": 1, "width": 16, "inner": 16}, "pretrain": {"steps": 4}, "finetune": {"examples": 32}}
+    tiny |= {"enabled": True, "corpus": {"held_out": 0.15}}
+    write_params(tmp_path, {"studies": {name: small}}, {"seeds": 1, "studies": {name: tiny}}, studies=[name])
+    run_study(tmp_path, name)
+    results = pd.read_csv(tmp_path / "reports/smoke" / name / "results.csv")
+    for table in tables:
+        cells = results[(results.table == table) & results.published.notna()]
+        assert len(cells) == {"Table 6": 48, "Table 2": 6, "Table 1": 26}[table] and cells.value.notna().all()
+        assert [published("xlnet", table, c.row, c.column) for c in cells.itertuples()] == cells.published.tolist()
