@@ -135,7 +135,7 @@ studies:
     pretrain:
       {objective: permutation, k: 6, span: 5, bidirectional: true, cut: word, steps: 1000, batch: 32, length: 42,
        lr: 4e-3, warmup: 0.1, schedule: linear, epsilon: 1e-6, snapshots: 2}
-    finetune: {epochs: 1, batch: 32, length: 42, lr: 2e-3, layer_decay: 0.75, epsilon: 1e-6, lm_weight: 0, summary: mean}
+    finetune: {epochs: 1, batch: 32, length: 42, lr: 4e-3, layer_decay: 0.75, epsilon: 1e-6, lm_weight: 0, summary: mean}
     tasks: [word-order, extraction, cloze]
     attention_maps: [k6, bert]
     rows:
@@ -147,15 +147,20 @@ studies:
       no-spans: {run: xlnet-no-spans, label: "- span-based pred"}
       no-bidirectional: {run: xlnet-no-bidirectional, label: "- bidirectional data"}
       next-sentence: {run: xlnet-next-sentence, label: "+ next-sent pred"}
-    claims: # across objectives on a fine-tuned task, since filling gaps is closer to some of them than to others
+    claims:
       xlnet-beats-bert: {better: k6, worse: bert, column: word-order, paper_column: MNLI-m}
       backbone-helps: {better: dae, worse: bert, column: word-order, paper_column: MNLI-m}
       permutation-beats-dae: {better: k6, worse: dae, column: word-order, paper_column: MNLI-m}
-      memory-helps: {better: k6, worse: no-memory, column: cloze, paper_column: RACE}
-      spans-help: {better: k6, worse: no-spans, column: cloze, paper_column: MNLI-m}
-      bidirectional-data-helps: {better: k6, worse: no-bidirectional, column: cloze, paper_column: MNLI-m}
-      # The paper says only that it "does not necessarily" help.
-      next-sentence-hurts: {better: k6, worse: next-sentence, column: cloze, paper_column: MNLI-m}
+      memory-helps: {better: k6, worse: no-memory, column: word-order, paper_column: RACE}
+      spans-help: {better: k6, worse: no-spans, column: word-order, paper_column: MNLI-m}
+      bidirectional-data-helps: {better: k6, worse: no-bidirectional, column: word-order, paper_column: MNLI-m}
+      # The paper says only that it does not necessarily help.
+      next-sentence-hurts: {better: k6, worse: next-sentence, column: word-order, paper_column: MNLI-m}
+      # The same four before fine-tuning, of which the paper says nothing.
+      memory-helps-cloze: {better: k6, worse: no-memory, column: cloze}
+      spans-help-cloze: {better: k6, worse: no-spans, column: cloze}
+      bidirectional-data-helps-cloze: {better: k6, worse: no-bidirectional, column: cloze}
+      next-sentence-hurts-cloze: {better: k6, worse: next-sentence, column: cloze}
 
   xlnet-vs-bert: # XLNet's Table 1, and its classification sets. The settings are those of `xlnet` in `small`
     enabled: false
@@ -225,6 +230,7 @@ runs:
 profiles:
   quick: # each row has the best of the same three fine-tuning rates on pilot seeds: docs/gpt1.md
     studies: {gpt1: {rows: {no-aux-lm: {finetune: {lr: 2e-3}}}}}
+    runs: {xlnet-dae: {pretrain: {lr: 8e-3}}} # likewise for pretraining: docs/xlnet.md
 
   smoke: # every stage for a few steps, for the tests; its numbers mean nothing
     seeds: 2

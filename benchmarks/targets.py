@@ -12,7 +12,7 @@ import torch
 
 from pipeline.config.folders import plan_folder
 from pipeline.config.plans import PretrainPlan
-from pipeline.config.registry import Specials
+from pipeline.config.window import SPECIALS
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import build_model
 from pipeline.models.span import Memory
@@ -27,7 +27,7 @@ def timings(plan: PretrainPlan) -> tuple[float, float]:
     torch.set_num_threads(plan.threads)
     store = TokenStore(plan.folders / "tokens", "train")
     objective = build_objective(store, plan.pretrain, 1)
-    model = build_model(plan.model, len(store.counts) + len(Specials._fields), 1)
+    model = build_model(plan.model, len(store.counts) + SPECIALS, 1)
     optimiser, _ = build_optimiser(model, plan.pretrain, STEPS, linear)
     memory: Memory = []
     drawing, training = [], []

@@ -5,6 +5,7 @@ import math
 from pipeline.common.errors import one_of, require
 from pipeline.config.registry import ABSOLUTE, ENCODERS, FAMILIES, OBJECTIVES, POSITIONS
 from pipeline.config.settings import Frozen, Model, Optimisation, Run
+from pipeline.config.window import quotas, reused
 
 IGNORED = {
     "gpt1": ("positions", "memory", "adaptive", "init_waves"),
@@ -54,11 +55,11 @@ def _check_unchanged(group: Frozen, names: tuple[str, ...], key: str, user: str)
 
 def _check_two_way(run: Run, key: str) -> None:
     config = run.pretrain
-    first, second = config.reused, config.length - config.reused
+    first, second = reused(config), config.length - reused(config)
     least = "A, B, two SEP and CLS need 5. Raise pretrain.length or lower pretrain.reuse."
     require(second >= 5, f"{key}.length", f"leaves {max(0, second)} tokens after the reused {first}, and {least}")
-    require(any(config.quotas), f"{key}.k", f"leaves no target. The nearest valid value is {config.length}.")
-    require(config.quotas[1] <= second - 3, f"{key}.k", "asks for more targets than A and B have tokens. Raise it.")
+    require(any(quotas(config)), f"{key}.k", f"leaves no target. Lower it to {config.length} or less.")
+    require(quotas(config)[1] <= second - 3, f"{key}.k", "asks for more targets than A and B have tokens. Raise it.")
     if config.perm_size:
         _check_divides(
             config.perm_size,

@@ -64,7 +64,12 @@ def _check_tasks(study: Study, key: str) -> None:
         ("tasks", study.tasks, trainable, "a task to fine-tune on"),
         ("optional_tasks", study.optional_tasks, with_files, "a task with files, outside `tasks`"),
         ("zero_shot.tasks", study.zero_shot.tasks, with_heuristic, "a task with a zero-shot heuristic"),
-        ("layer_transfer.tasks", study.layer_transfer.tasks, study.tasks, "one of the study's tasks"),
+        (
+            "layer_transfer.tasks",
+            study.layer_transfer.tasks,
+            set(study.tasks) - {"cloze"},
+            "a task that the study fine-tunes on",
+        ),
     ):
         for name in names:
             one_of(name, valid, f"An entry of {key}.{field}", what)

@@ -4,7 +4,7 @@ They are named by text, so settings are checked without torch, and a run's code 
 """
 
 from pkgutil import resolve_name
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 FAMILIES = {
     "gpt1": "pipeline.models.gpt1:GPT1",
@@ -27,18 +27,6 @@ OBJECTIVES = {
     "permutation": "pipeline.objectives.permutation:Permutation",
     "masked": "pipeline.objectives.masked:Masked",
 }
-
-
-class Specials(NamedTuple):
-    """An encoder's own tokens. Their ids follow the tokenizer's, so no text can spell them."""
-
-    sep: int
-    cls: int
-    mask: int
-
-    @classmethod
-    def after(cls, vocabulary: int) -> Self:
-        return cls(*range(vocabulary, vocabulary + len(cls._fields)))
 
 
 def family(name: str) -> Any:

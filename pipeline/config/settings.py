@@ -1,6 +1,7 @@
 """The shape of params.yaml. docs/settings.md explains each key.
 
 Every key has a default, so one type describes both a whole group and a run's or profile's changes to it.
+The code hash leaves this module out, so whatever is worked out here must reach a stage through its plan.
 """
 
 from typing import Annotated, Literal
@@ -62,10 +63,6 @@ class Model(Frozen):
     memory: NonNegativeInt = 0  # positions kept from earlier segments in training; 0 is no recurrence
     adaptive: Adaptive = Adaptive()
 
-    @property
-    def per_head(self) -> int:
-        return self.head_width or self.width // self.heads
-
 
 class Optimisation(Frozen):
     batch: PositiveInt = 32
@@ -94,17 +91,6 @@ class Pretrain(Optimisation):
     bidirectional: bool = True
     next_sentence: bool = False
     short_start: Share = 0  # of the steps, in which BERT's attention widens from the next tokens to the whole text
-
-    @property
-    def reused(self) -> int:
-        return self.reuse or self.length // 2
-
-    @property
-    def quotas(self) -> tuple[int, int]:
-        """How many targets each half of a window has."""
-        targets = int(self.length / self.k)
-        second = targets * (self.length - self.reused) // self.length
-        return targets - second, second
 
 
 class Finetune(Optimisation):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.common.hashing import derive_seed
-from pipeline.config.registry import Specials
 from pipeline.config.settings import Pretrain
+from pipeline.config.window import Specials, reused
 from pipeline.data.streams import Streams
 from pipeline.data.tokens import TokenStore
 
@@ -26,7 +26,7 @@ class Pairs:
 
     def __init__(self, store: TokenStore, config: Pretrain, seed: int) -> None:
         self.store, self.seed, self.cut = store, seed, config.cut
-        self.reuse, self.room = config.reused, config.length - config.reused - 3  # for A and B
+        self.reuse, self.room = reused(config), config.length - reused(config) - 3  # for A and B
         self.may_end = store.ends_sentence | (config.cut == "word")
         self.specials = Specials.after(len(store.counts))
         forward = config.batch // 2 if config.bidirectional else config.batch

@@ -33,8 +33,13 @@ class Pieces:
         return ids
 
     def locate(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        if not self.lossless:  # SentencePiece counts white space and deleted characters to a token beside them
+            found = self.pieces.encode(text, return_type="offset_mapping")
+            lost = "".join(character for character in set(text) if not self.pieces.encode(character))
+            starts = ((end - len(text[start:end].lstrip(lost)), end) for start, end in found["offsets"])
+            return found["ids"], [(start, start + len(text[start:end].rstrip(lost))) for start, end in starts]
         ids, spans, at = [], [], 0
-        for n, part in enumerate(text.split(SPACE_MARK) if self.lossless else [text]):
+        for n, part in enumerate(text.split(SPACE_MARK)):
             found = self.pieces.encode(part, return_type="offset_mapping")
             mark = self._mark * (n > 0)
             ids += mark + found["ids"]

@@ -44,13 +44,15 @@ def records(path: Path, task: Task) -> Iterator[tuple[int, dict[str, str]]]:
                 )
             yield reader.line_num, {name: row[place] for name, place in places.items()}
     except csv.Error as error:
-        raise UserError(f"{path}, line {reader.line_num}: {error}. Look for a stray quotation mark.") from None
+        raise UserError(
+            f"{path}, line {reader.line_num}: {error}. Look for a stray quotation mark, and separate columns by commas."
+        ) from None
 
 
 def parquet_records(path: Path, task: Task) -> Iterator[tuple[int, dict[str, str]]]:
     try:
         with open_bytes(path) as file:
-            table = pd.read_parquet(io.BytesIO(file.read()), dtype_backend="numpy_nullable")
+            table = pd.read_parquet(io.BytesIO(file.read())).convert_dtypes()  # or one blank makes labels 0.0
     except ValueError:
         raise UserError(f"{path} is not a whole Parquet file. Replace it with a whole copy.") from None
     needed = [name for names in task.fields.values() for name in names]

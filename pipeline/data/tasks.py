@@ -75,6 +75,11 @@ def read_task(task: Task, files: dict[str, File]) -> tuple[Splits, dict[str, Any
 
 
 def _check_size(name: str, task: Task, splits: Splits) -> None:
+    if task.unanswerable and (count := len({example.group for example in splits["train"]})) < 3:
+        raise UserError(
+            f"The task {name} has {count} independent passages or sections to train on. It needs three, since two "
+            "are held out for the no-answer threshold: give it more data."
+        )
     for label, column in task.columns.items():
         groups = {e.group for e in splits["test"] if column.subset in ("", e.subset)}
         if len(groups) < 2 or not splits["train"]:

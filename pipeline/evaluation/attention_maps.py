@@ -10,7 +10,6 @@ from pipeline.config.settings import Model
 from pipeline.data.examples import Example, read_examples
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.evaluation.inputs import join
-from pipeline.models.attention import Attention
 from pipeline.models.base import LanguageModel
 from pipeline.models.weights import load_model
 from pipeline.training.devices import prepare_device
@@ -35,8 +34,7 @@ def maps_of(model: LanguageModel, tokens: list[int]) -> Tensor:
     found: list[Tensor] = []
     hooks = [
         module.register_forward_pre_hook(lambda attention, inputs: found.append(attention.weights(*inputs)))
-        for module in model.modules()
-        if isinstance(module, Attention)
+        for module in (block.get_submodule("attention") for block in model.layers)
     ]
     model(torch.tensor([tokens], device=model.device))
     for hook in hooks:

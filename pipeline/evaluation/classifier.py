@@ -33,6 +33,13 @@ def draw_head(head: nn.Module, std: float, *purpose: int | str) -> None:
             nn.init.zeros_(layer.bias)
 
 
+def lm_losses(model: LanguageModel, states: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
+    """Each sequence's mean over its real tokens after <s>. Wrong choices count too, as the authors' do."""
+    real = torch.arange(1, tokens.size(1), device=tokens.device) < lengths[:, None]
+    losses = model.losses(states[:, :-1][real], tokens[:, 1:][real])
+    return losses.new_zeros(real.shape).masked_scatter(real, losses).sum(1) / (lengths - 1)
+
+
 class Classifier(nn.Module):
     def __init__(self, model: LanguageModel, task: Task, dropout: float, seed: int, summary: str = "last") -> None:
         super().__init__()
@@ -51,7 +58,7 @@ class Classifier(nn.Module):
         outputs = self.head(features * mask).flatten(1)
         if not with_lm:
             return outputs, outputs.new_zeros(len(batch))
-        return outputs, self._lm_loss(states, tokens, lengths).view(len(batch), -1).mean(1)
+        return outputs, lm_losses(self.model, states, tokens, lengths).view(len(batch), -1).mean(1)
 
     def _read(self, text: Text, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The states, and each sequence's summary. Its last token is <e>, or an encoder's CLS."""
@@ -62,12 +69,6 @@ class Classifier(nn.Module):
         states = self.model.encode(text, content=last if self.summary == "last" else None)[0]
         summary = states[:, 0] if self.summary == "last" else (states * text.real[..., None]).sum(1) / lengths[:, None]
         return states, self.model.pooler(summary)
-
-    def _lm_loss(self, states: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
-        """Each sequence's mean over its real tokens after <s>. Wrong choices count too, as the authors' do."""
-        real = torch.arange(1, tokens.size(1), device=tokens.device) < lengths[:, None]
-        losses = self.model.losses(states[:, :-1][real], tokens[:, 1:][real])
-        return losses.new_zeros(real.shape).masked_scatter(real, losses).sum(1) / (lengths - 1)
 
     def loss(self, batch: list[Encoded], labels: Tensor, lm_weight: float) -> Tensor:
         """L_task + lm_weight * L_LM, summed over the examples."""

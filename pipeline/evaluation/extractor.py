@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipeline.evaluation.classifier import draw_head
+from pipeline.evaluation.classifier import draw_head, lm_losses
 from pipeline.evaluation.inputs import pad
 from pipeline.evaluation.windows import Window
 from pipeline.models.base import LanguageModel
@@ -27,9 +27,12 @@ class Extractor(nn.Module):
         for name in ("start", "end", "no_answer"):
             draw_head(self.get_submodule(name), model.config.init_std, seed, name)
 
+    def _pad(self, batch: Sequence[Window]) -> tuple[Tensor, Tensor]:
+        return pad([window.sequences[0] for window in batch], self.model.device)
+
     def _read(self, batch: Sequence[Window]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The states, the candidates [B, T], the starts' log-probabilities [B, T], and the no-answer logit [B]."""
-        tokens, lengths = pad([window.sequences[0] for window in batch], self.model.device)
+        tokens, lengths = self._pad(batch)
         h = self.model.encode(Text(tokens, lengths))[0] if isinstance(self.model, Encoder) else self.model(tokens)
         first, count = tokens.new_tensor([(window.first, len(window.characters)) for window in batch]).T[..., None]
         place, cls = torch.arange(tokens.size(1), device=tokens.device), lengths[:, None] - 1
@@ -49,7 +52,8 @@ class Extractor(nn.Module):
         ends = self._ends(h, candidates, labels[:, :1])[:, 0]
         span = F.nll_loss(starts, labels[:, 0], reduction="sum") + F.nll_loss(ends, labels[:, 1], reduction="sum")
         absent = no_answer.new_tensor([window.gold[0] == window.length - 1 for window in batch])
-        return 0.5 * span + 0.5 * F.binary_cross_entropy_with_logits(no_answer, absent, reduction="sum")
+        task = 0.5 * span + 0.5 * F.binary_cross_entropy_with_logits(no_answer, absent, reduction="sum")
+        return task + lm_weight * lm_losses(self.model, h, *self._pad(batch)).sum() if lm_weight else task
 
     def forward(self, batch: Sequence[Window]) -> tuple[Tensor]:
         """[B, 4]: each window's best start and end, their log-probability (-inf if none is valid), and no-answer."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.config.catalogue.entries import Kind
-from pipeline.config.registry import Specials
+from pipeline.config.window import Specials
 from pipeline.data.examples import Example
 from pipeline.data.tokenizer import Tokenizer
 

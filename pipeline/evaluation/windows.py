@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pipeline.config.registry import Specials
+from pipeline.config.window import Specials
 from pipeline.data.examples import Example
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.evaluation.inputs import NEW_TOKENS, Encoded

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
-from pipeline.models.positions.base import Positions
+from pipeline.models.positions.base import Positions, per_head
 from pipeline.models.span import Span
 
 
@@ -16,8 +16,8 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.positions = config.heads, positions
         self.dropout = config.dropout if config.attention_dropout is None else config.attention_dropout
-        self.qkv = nn.Linear(config.width, 3 * config.heads * config.per_head, bias)
-        self.out = nn.Linear(config.heads * config.per_head, config.width, bias)
+        self.qkv = nn.Linear(config.width, 3 * config.heads * per_head(config), bias)
+        self.out = nn.Linear(config.heads * per_head(config), config.width, bias)
 
     def forward(self, x: Tensor, context: Tensor | None = None, span: Span | None = None) -> Tensor:
         """Queries come from x, and keys and values from `context`, which by default is x.

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from pipeline.config.registry import Specials
 from pipeline.config.settings import Model
+from pipeline.config.window import SPECIALS, Specials
 from pipeline.models.base import LanguageModel
 from pipeline.models.span import Memory
 
@@ -37,7 +37,7 @@ class Encoder(LanguageModel):
 
     def __init__(self, config: Model, vocabulary: int) -> None:
         super().__init__(config, vocabulary)
-        self.state_width, self.specials = config.width, Specials.after(vocabulary - len(Specials._fields))
+        self.state_width, self.specials = config.width, Specials.after(vocabulary - SPECIALS)
         self.embedding = nn.Embedding(vocabulary, config.width)
         self.output_bias = nn.Parameter(torch.empty(vocabulary))
         self.dropout = nn.Dropout(config.dropout)

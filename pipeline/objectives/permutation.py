@@ -3,6 +3,7 @@
 import numpy as np
 from torch import Tensor
 
+from pipeline.config.window import reused
 from pipeline.models.encoder import Encoder, Text
 from pipeline.objectives.two_way import TwoWay
 
@@ -13,7 +14,7 @@ class Permutation(TwoWay):
     def hide(self, tokens: np.ndarray, marks: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """In each half the ordinary tokens come first, all at once; then its targets, SEP and CLS, one by one."""
         (B, T), ranks = tokens.shape, []
-        for length in (self.config.reused, T - self.config.reused):
+        for length in (reused(self.config), T - reused(self.config)):
             size = self.config.perm_size or length
             block, within = np.divmod(np.arange(length), size)
             ranks.append(1 + block * size + rng.random((B, size)).argsort(1)[:, within])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pipeline.config.settings import Pretrain
+from pipeline.config.window import quotas, reused
 
 
 def choose_targets(
@@ -14,7 +15,7 @@ def choose_targets(
         return np.where(backwards[:, None], rows[:, ::-1], rows)
 
     places = []
-    for half, quota in zip((slice(0, config.reused), slice(config.reused, None)), config.quotas, strict=True):
+    for half, quota in zip((slice(0, reused(config)), slice(reused(config), None)), quotas(config), strict=True):
         spans = as_read(_spans(as_read(opens_word[:, half]), quota, config, rng)) if config.span > 1 else False
         # Single positions, drawn evenly, make up the quota.
         priority = (1 + spans + rng.random(ordinary[:, half].shape)) * ordinary[:, half]

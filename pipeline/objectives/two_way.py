@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pipeline.common.hashing import derive_seed
 from pipeline.config.settings import Pretrain
+from pipeline.config.window import reused
 from pipeline.data.pairs import Pairs
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import LanguageModel
@@ -24,7 +25,7 @@ class TwoWay(Objective):
         self.vocabulary = len(store.counts)
         self.opens_word = np.pad(store.opens_word, (0, len(self.pairs.specials)))
         # The second half's text returns in the next window, so the first, which is remembered, must not see it.
-        self.half = (np.arange(config.length) >= config.reused).astype(np.int64)
+        self.half = (np.arange(config.length) >= reused(config)).astype(np.int64)
 
     def hide(self, tokens: np.ndarray, marks: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The tokens to read, and the order in which they are seen."""
@@ -67,7 +68,11 @@ class TwoWay(Objective):
         if size and not (memory and batch["continues"][0]):
             memory = [model.output_bias.new_zeros(len(tokens), size, model.state_width)] * len(model.layers)
         text = Text(
-            tokens, order=batch["order"], backwards=batch["backwards"], reuse=self.config.reused, near=batch.get("near")
+            tokens,
+            order=batch["order"],
+            backwards=batch["backwards"],
+            reuse=reused(self.config),
+            near=batch.get("near"),
         )
         cls = places.new_full((len(places), int("follows" in batch)), tokens.size(1) - 1)
         content, query = (cls, places) if self.query_stream else (torch.cat([cls, places], 1), None)

@@ -78,6 +78,30 @@ def rate_notes(results: Results, rows: dict[str, str]) -> list[str]:
     ]
 
 
+def encoder_notes(results: Results, rows: dict[str, str]) -> list[str]:
+    """What a row's name does not say. `rows` holds each row's label."""
+    found, forward = [], []
+    for name, label in rows.items():
+        run = results.plan.rows[name].run
+        model, pretrain = (results.pretraining(run)[0]["identity"][group] for group in ("model", "pretrain"))
+        aids = ["its positions start as sinusoids"] * model["init_waves"]
+        if share := pretrain["short_start"]:
+            aids.append(f"its attention widens from the next tokens to the whole window over {share:.0%} of the steps")
+            aids += ["the next-sentence loss starts only then"] * pretrain["next_sentence"]
+        found += [f"{label} departs from BERT's recipe, so that it learns at this size: {'; '.join(aids)}."] * bool(
+            aids
+        )
+        forward += [label] * (not pretrain["bidirectional"])
+        if results.runs[run].rows[name].finetune.summary == "mean":
+            found.append("Classifiers read the mean of the states, where the paper's read CLS.")
+    if 0 < len(forward) < len(rows):
+        found.append(
+            f"Forward text only: {', '.join(forward)}. For as many tokens, the other rows read half as far in each "
+            "direction."
+        )
+    return list(dict.fromkeys(found))
+
+
 def _with(cells: list[Cell], flag: str) -> list[str]:
     return list(dict.fromkeys(cell.column for cell in cells if flag in cell.flags))
 
@@ -117,11 +141,15 @@ def _data_notes(results: Results, columns: set[str]) -> list[str]:
         found.append(f"Scored on development sets, where the paper has test scores: {', '.join(dev)}.")
     if unverified := [name for name, about in tasks.items() if about["unverified"] and not about["differs"]]:
         found.append(f"Files with the published row counts, but no checksum to check: {', '.join(unverified)}.")
-    if abstaining := [name for name in tasks if known[name].unanswerable]:
+    if "cloze" in tasks:
         found.append(
-            f"{', '.join(abstaining)}: the no-answer threshold is chosen on a tenth of the training data. A column "
-            '"best on test" chooses it on the reported split, as XLNet\'s authors did for SQuAD 2.0.'
+            "cloze: the same gaps for every row, of one token or of two to five, with no fine-tuning and no memory. "
+            "That is nearer to the pretraining of a row without memory, or with single targets."
         )
+    if abstaining := [name for name in tasks if known[name].unanswerable]:
+        found.append(f"{', '.join(abstaining)}: the no-answer threshold is chosen on held-out training data.")
+    if tuned := sorted(column for column in columns if column.endswith("best on test")) if abstaining else []:
+        found.append(f"{', '.join(tuned)}: it is chosen on the reported split, as it was for the published figures.")
     for name, about in tasks.items():
         if count := about["in_pretraining_text"]:
             found.append(f"{name}: {count} of {about['test']} examples open with words from the pretraining text.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.reporting.measurement import Measurement
+from pipeline.reporting.published import in_print
 
 # The columns of results.csv. A table's own CSV file has more.
 FIELDS = [
@@ -77,7 +78,7 @@ class Cell:
         marks = [FLAGS[flag][0] for flag in self.flags if FLAGS[flag][0]]
         marks += [f"{len(m.seeds)} seeds"] if "missing-seed" in m.flags else []
         digits = {"score": 1, "perplexity": 2, "bits": 2}.get(m.form, 0)
-        paper = "" if math.isnan(self.published) else f" ({self.published:.{digits}f})"
+        paper = "" if math.isnan(self.published) else f" ({in_print(self.published, digits)})"
         return (
             (f"{m.median:.{m.digits}f}" if median else m.text()) + (f" [{', '.join(marks)}]" if marks else "") + paper
         )

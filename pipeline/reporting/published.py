@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -17,6 +18,11 @@ def _figures(field: str = "value") -> dict[tuple[str, str, str, str], Any]:
 def published(paper: str, table: str, row: str, column: str) -> float:
     """NaN where the paper has no such cell."""
     return _figures().get((paper, table, row, column), math.nan)
+
+
+def in_print(figure: float, digits: int = 1) -> str:
+    """With at least so many decimals, and never fewer than the paper has."""
+    return "" if math.isnan(figure) else np.format_float_positional(figure, min_digits=digits).removesuffix(".")
 
 
 def published_parameters(paper: str, table: str, row: str) -> str:

@@ -6,9 +6,9 @@ from statistics import mean
 import pandas as pd
 
 from pipeline.config.columns import available_columns, column_of
-from pipeline.reporting.captions import caption, notes, rate_notes, scale
+from pipeline.reporting.captions import caption, encoder_notes, notes, rate_notes, scale
 from pipeline.reporting.cells import Cell
-from pipeline.reporting.published import published, published_parameters, published_rows
+from pipeline.reporting.published import in_print, published, published_parameters, published_rows
 from pipeline.reporting.render import Grid, Table, panels
 from pipeline.reporting.results import Results
 
@@ -19,13 +19,13 @@ def grid_of(cells: list[Cell], corner: str, columns: list[str] | None = None, me
     return [[corner, *columns], *([row, *(texts.get((row, column), "") for column in columns)] for row in rows)]
 
 
-def _number(value: float, form: str = ".1f") -> str:
+def _number(value: float, form: str) -> str:
     return "" if math.isnan(value) else format(value, form)
 
 
 def as_published(paper: str, table: str, columns: list[str]) -> Grid:
     rows = published_rows(paper, table)
-    body = [[row, *(_number(published(paper, table, row, column)) for column in columns)] for row in rows]
+    body = [[row, *(in_print(published(paper, table, row, column)) for column in columns)] for row in rows]
     return [["As published", *columns], *body]
 
 
@@ -78,6 +78,7 @@ def paper_table(results: Results, name: str) -> Table | None:
     if own and plan.layout.median:
         grids += panels(grid_of(cells, "Median of seeds", median=True))
     remarks = [*filter(None, [layout.note]), *notes(results, cells), *rate_notes(results, labels)]
+    remarks += encoder_notes(results, labels)
     if lacking:
         grids.append(as_published(plan.paper, name, lacking))
         remarks.append('"As published" holds the paper\'s figures for the columns that this profile does not fill.')

@@ -10,8 +10,9 @@ import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
 from pipeline.common.files import write_json
-from pipeline.config.registry import ENCODERS, Specials
+from pipeline.config.registry import ENCODERS
 from pipeline.config.settings import Model, Pretrain
+from pipeline.config.window import SPECIALS
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import build_model, count_parameters
@@ -36,7 +37,7 @@ def pretrain(
 ) -> None:
     device = prepare_device(context, threads)
     train = TokenStore(tokens, "train")
-    network = build_model(model, Tokenizer(tokenizer).size + len(Specials._fields) * (model.family in ENCODERS), seed)
+    network = build_model(model, Tokenizer(tokenizer).size + SPECIALS * (model.family in ENCODERS), seed)
     module = Pretraining(network, build_objective(train, config, seed), config, seed)
     held_out = build_objective(TokenStore(tokens, "valid"), config, 0)  # the same text for every seed
     valid = [held_out.held_out_batch(step) for step in range(config.valid_batches)]

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from pipeline.config import settings
 from pipeline.config.catalogue import catalogue
 from pipeline.config.code import imported_by
 from pipeline.config.columns import available_columns
@@ -65,7 +66,7 @@ def test_code_reaches_only_the_stages_that_import_it(tmp_path):
     assert edit("pipeline/reporting/tables.py", "Method", "Model") == {"gpt1.report"}
     assert edit("pipeline/reporting/published.csv", "74.7", "74.8") == {"gpt1.report"}
     assert edit("pipeline/evaluation/classifier.py", ".sum(1, keepdim", ".mean(1, keepdim") == EVALUATE
-    assert edit("pipeline/evaluation/finetune.py", "1 - progress", "1") == EVALUATE
+    assert edit("pipeline/evaluation/finetune.py", "10 * config.batch", "20 * config.batch") == EVALUATE
     assert edit("pipeline/config/columns.py", "<=", "<") == {"gpt1.report"}
     assert edit("pipeline/config/parts.py", "layers + 1", "layers") == EVALUATE | {"gpt1.report"}
     assert edit("pipeline/config/catalogue/entries.py", "not self.labels", "self.labels == []") >= EVALUATE
@@ -84,6 +85,16 @@ def test_a_position_scheme_retrains_only_its_own_runs(tmp_path):
 
 def test_the_code_hash_follows_work_that_is_sent_to_a_worker():
     assert {"pipeline.training.pretrain", "pipeline.data.tokens"} <= imported_by("stages.pretrain")
+
+
+def test_nothing_is_worked_out_where_the_code_hash_cannot_see_it():
+    """The settings' module is not hashed, so a property there must reach its stages through their plans."""
+    groups = [
+        group for group in vars(settings).values() if isinstance(group, type) and group.__module__ == settings.__name__
+    ]
+    properties = {name for group in groups for name, member in vars(group).items() if isinstance(member, property)}
+    assert properties == {"trained_length", "grid"}
+    assert "pipeline.config.window" in imported_by("pipeline.objectives.permutation")
 
 
 def test_a_changed_data_file_changes_the_download_plan(lean):

@@ -8,9 +8,10 @@ import pytest
 from pipeline.common.errors import UserError
 from pipeline.config.catalogue import catalogue
 from pipeline.config.folders import own_files
+from pipeline.data.examples import Example
 from pipeline.data.readers import READERS
 from pipeline.data.sources import File, fetch
-from pipeline.data.tasks import read_task
+from pipeline.data.tasks import _check_size, read_task
 from tests.helpers import REAL_DATA, archive, needs_data
 
 TASKS = catalogue().tasks
@@ -150,6 +151,12 @@ def test_the_authors_csv_files_and_the_hubs_parquet_files_give_the_same_examples
     path.write_text("PAR1")
     with pytest.raises(UserError, match="not a whole Parquet file"):
         read_task(task, fetch(catalogue().sources[name]))
+
+
+def test_two_passages_are_too_few_to_choose_a_threshold_and_train():
+    examples = [Example("a", -1, "q", group=group) for group in "ab"]
+    with pytest.raises(UserError, match="2 independent passages"):
+        _check_size("squad2", TASKS["squad2"], {"train": examples, "test": examples})
 
 
 def test_row_counts_tell_a_stand_in_from_a_faulty_reader(tmp_path):

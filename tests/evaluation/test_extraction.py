@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -124,7 +125,7 @@ def through_windows(examples, tokenizer, length, two_way=True):
     return with_scores(decode(examples, windows, outputs), 0, True)
 
 
-TEXT = st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from(" \n▁ﬁİe\u0301"), max_size=60)
+TEXT = st.text(st.characters(exclude_categories=["Cs"]) | st.sampled_from(" \n\x08\u200b▁ﬁİe\u0301"), max_size=60)
 
 
 @settings(max_examples=60, deadline=None)
@@ -166,7 +167,9 @@ def test_real_gold_spans_survive_windowing_and_decoding(tmp_path, monkeypatch, n
         pytest.skip("LM_ABLATE_DATA has no SQuAD")
     train, dev = (list(read_squad(files[split.file], task, split))[:5000] for split in task.train + task.dev)
     tokenizer = tokenizer_of(tmp_path, sorted({e.first for e in train}), vocabulary=4096, normalise=normalise)
-    exact = through_windows(dev, tokenizer, length).exact.mean()
+    exact = through_windows(
+        [replace(e, answers=e.answers[:1]) for e in dev + train[:1500]], tokenizer, length
+    ).exact.mean()
     print(f"{name}, length {length}: {exact:.2f} EM")
     assert exact >= 99
 
@@ -196,6 +199,13 @@ def test_the_loss_is_the_authors(tokenizer):
     absent = model.no_answer(torch.cat([starts.softmax(0) @ h, h[-1]]))[0]
     expected = -0.5 * (starts.log_softmax(0)[-1] + ends.log_softmax(0)[-1]) - 0.5 * F.logsigmoid(absent)
     torch.testing.assert_close(model.loss([window], torch.tensor([window.gold]), 0), expected)
+
+
+def test_a_causal_model_adds_its_language_model_loss(tokenizer):
+    model, (window, *_) = extractor_and_windows(tokenizer, "gpt1")
+    tokens, labels = torch.tensor(window.sequences), torch.tensor([window.gold])
+    expected = F.cross_entropy(model.model.logits(model.model(tokens))[0, :-1], tokens[0, 1:])
+    torch.testing.assert_close(model.loss([window], labels, 0.5) - model.loss([window], labels, 0), 0.5 * expected)
 
 
 @pytest.mark.parametrize("precision", [torch.float16, torch.bfloat16])

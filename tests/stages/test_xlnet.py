@@ -52,10 +52,12 @@ def test_cells_medians_and_gaps_follow_from_the_stored_predictions(smoke):
     )
     medians = (smoke / REPORT / "table6.md").read_text().partition("Median of seeds")[2]
     assert f"{np.median(spans):.3f}" in next(line for line in medians.splitlines() if K6 in line)
+    assert "BERT-Base departs from BERT's recipe" in medians and "Forward text only: BERT-Base, - bidi" in medians
+    assert "| 66.05 " in medians  # as published, not rounded
     f1 = np.mean([table["answer-f1"].mean() for table in stored(smoke, "xlnet-k6", "k6", "extraction")])
     assert cells.value[K6, "extraction F1"] == pytest.approx(f1, rel=1e-5)
 
-    claim = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").loc["memory-helps"]
+    claim = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").loc["memory-helps-cloze"]
     expected = api.compare([-table.loss for table in base], [-table.loss for table in other], base[0].group)
     assert [claim.difference, claim.low] == pytest.approx([expected.difference, expected.low], rel=1e-3, abs=1e-7)
     assert claim.verdict == "withheld" and "+1.11 on RACE" in (smoke / REPORT / "claims.md").read_text()

@@ -113,7 +113,7 @@ papers:
         columns:
           [SQuAD1.1 EM, SQuAD1.1 F1, SQuAD2.0 EM, SQuAD2.0 F1, RACE, MNLI, QNLI, QQP, RTE, SST-2, MRPC, CoLA, STS-B]
         note: >-
-          Rows have the names of the paper's models. Its BERT is the best of three variants; ours is the original one.
+          Rows have the names of the paper's models. Its BERT is the best of three variants; ours is one.
           QQP and MRPC are accuracies, and MNLI is the mean of matched and mismatched; the paper does not say.
     averages:
       MNLI: [MNLI-m, MNLI-mm]

@@ -27,6 +27,10 @@ class Positions(nn.Module):
         return None
 
 
+def per_head(config: Model) -> int:
+    return config.head_width or config.width // config.heads
+
+
 def sinusoid(distances: Tensor, width: int) -> Tensor:
     """All the sines and then all the cosines, as the authors' code has them."""
     angles = distances[:, None] * 10000 ** (-torch.arange(0, width, 2, device=distances.device) / width)

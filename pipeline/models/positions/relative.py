@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
-from pipeline.models.positions.base import Positions, sinusoid
+from pipeline.models.positions.base import Positions, per_head, sinusoid
 from pipeline.models.span import Span
 
 
@@ -13,9 +13,9 @@ class Relative(Positions):
 
     def __init__(self, config: Model) -> None:
         super().__init__(config)
-        self.u = nn.Parameter(torch.empty(config.heads, 1, config.per_head))
-        self.v = nn.Parameter(torch.empty(config.heads, 1, config.per_head))
-        self.w_r = nn.Linear(config.width, config.heads * config.per_head, bias=False)
+        self.u = nn.Parameter(torch.empty(config.heads, 1, per_head(config)))
+        self.v = nn.Parameter(torch.empty(config.heads, 1, per_head(config)))
+        self.w_r = nn.Linear(config.width, config.heads * per_head(config), bias=False)
         self.dropout = nn.Dropout(config.dropout)
 
     def on_queries_and_keys(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
+from pipeline.models.positions.base import per_head
 from pipeline.models.positions.relative import Relative
 from pipeline.models.span import Span
 
@@ -40,8 +41,8 @@ class Scattered(Span):
 class RelativeSegments(Relative):
     def __init__(self, config: Model) -> None:
         super().__init__(config)
-        self.b = nn.Parameter(torch.empty(config.heads, 1, config.per_head))
-        self.s = nn.Parameter(torch.empty(config.heads, config.per_head, 2))  # for the same segment, and another
+        self.b = nn.Parameter(torch.empty(config.heads, 1, per_head(config)))
+        self.s = nn.Parameter(torch.empty(config.heads, per_head(config), 2))  # for the same segment, and another
 
     def scores(self, q: Tensor, span: Span) -> Tensor:
         assert isinstance(span, Scattered)

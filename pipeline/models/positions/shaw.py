@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
-from pipeline.models.positions.base import Positions
+from pipeline.models.positions.base import Positions, per_head
 from pipeline.models.span import Span
 
 
 class Shaw(Positions):
     def __init__(self, config: Model) -> None:
         super().__init__(config)
-        self.u = nn.Parameter(torch.empty(config.heads, 1, config.per_head))
-        self.a = nn.Parameter(torch.empty(config.context, config.heads, config.per_head))
+        self.u = nn.Parameter(torch.empty(config.heads, 1, per_head(config)))
+        self.a = nn.Parameter(torch.empty(config.context, config.heads, per_head(config)))
         self.b = nn.Parameter(torch.empty(config.context, config.heads))
 
     def on_queries_and_keys(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
