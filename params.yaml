@@ -27,6 +27,41 @@ studies:
       # The paper says this of its large tasks only.
       aux-lm-helps: {better: full, worse: no-aux-lm, column: word-order, paper_column: MNLI}
 
+  gpt2: # the paper's layers over 12, and its widths over 16
+    paper: gpt2
+    corpus: {source: sotu, held_out: 0.15}
+    tokenizer: {kind: byte-bpe, vocabulary: 1024}
+    probes: {train: 5000, test: 3000, words: 16}
+    model: {family: gpt2, context: 32, dropout: 0.0, init_std: 0.05}
+    pretrain: {steps: 600, batch: 32, length: 32, lr: 4e-3, warmup: 0.2, snapshots: 2}
+    perplexity: {characters: 2000, stride: 16}
+    tasks: [last-word]
+    rows:
+      small: {run: gpt2-small, label: 117M}
+      medium: {run: gpt2-medium, label: 345M}
+      large: {run: gpt2-large, label: 762M}
+      xl: {run: gpt2-xl, label: 1542M}
+      released: {run: gpt2-released, label: "117M, as released", enabled: false}
+    claims:
+      medium-beats-small: {better: medium, worse: small, column: held-out PPL, paper_column: WikiText-103}
+      large-beats-medium: {better: large, worse: medium, column: held-out PPL, paper_column: WikiText-103}
+      xl-beats-large: {better: xl, worse: large, column: held-out PPL, paper_column: WikiText-103}
+      medium-beats-small-last-word: {better: medium, worse: small, column: last-word PPL, paper_column: LAMBADA PPL}
+      large-beats-medium-last-word: {better: large, worse: medium, column: last-word PPL, paper_column: LAMBADA PPL}
+      xl-beats-large-last-word: {better: xl, worse: large, column: last-word PPL, paper_column: LAMBADA PPL}
+
+  gpt2-117m: # the released model alone, beside the paper's row for it. `small` enables it
+    enabled: false
+    paper: gpt2
+    corpus: {source: novels}
+    tokenizer: {kind: byte} # the model brings its own
+    perplexity: {characters: 2000, stride: 512}
+    tasks: [lambada, wikitext-2, wikitext-103, wikitext-raw, ptb, enwik8, wsc273, cnn-dailymail, wmt14-en-fr,
+            wmt14-fr-en, natural-questions]
+    optional_tasks: [cbt-cn, cbt-ne, text8, one-billion-word, coqa] # under `tasks` they are downloaded
+    prompting: {first: {cnn-dailymail: 40, wmt14-en-fr: 60, wmt14-fr-en: 60, natural-questions: 500}}
+    rows: {released: {run: gpt2-117m, label: 117M}}
+
   txl: # lengths are the paper's over 16: a tiny model uses little context, so memory shows only with short segments
     paper: transformer-xl
     corpus: {source: sotu, held_out: 0.15}
@@ -185,6 +220,13 @@ runs:
   gpt1-transformer: {study: gpt1}
   gpt1-lstm: {study: gpt1, model: {family: lstm, layers: 1, inner: 128}, pretrain: {lr: 1.6e-2}}
 
+  gpt2-small: {study: gpt2, model: {layers: 1, width: 48, heads: 3, inner: 192}}
+  gpt2-medium: {study: gpt2, model: {layers: 2, width: 64, heads: 4, inner: 256}}
+  gpt2-large: {study: gpt2, model: {layers: 3, width: 80, heads: 5, inner: 320}}
+  gpt2-xl: {study: gpt2, model: {layers: 4, width: 100, heads: 5, inner: 400}}
+  gpt2-released: {study: gpt2, enabled: false, released: openai-community/gpt2}
+  gpt2-117m: {study: gpt2-117m, released: openai-community/gpt2, model: {family: gpt2}}
+
   txl: {study: txl}
   txl-shaw: {study: txl, model: {positions: shaw}}
   txl-half: {study: txl, pretrain: {loss: half}}
@@ -244,6 +286,12 @@ profiles:
         finetune: {examples: 64}
         tasks: [word-order, adjacent, continuation, rotten-tomatoes]
         zero_shot: {examples: 32}
+      gpt2:
+        corpus: {held_out: 0.02}
+        tokenizer: {vocabulary: 400, characters: 100000}
+        probes: {train: 64, test: 48}
+        pretrain: {steps: 10, batch: 8, snapshots: 1, valid_batches: 2}
+        perplexity: {characters: 100}
       txl:
         corpus: {held_out: 0.02}
         tokenizer: {vocabulary: 400, characters: 100000}
@@ -292,6 +340,20 @@ profiles:
           aux-lm-helps: {column: MNLI}
           pretraining-helps-word-order:
             {better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}
+      gpt2:
+        corpus: {source: novels}
+        tokenizer: {vocabulary: 4096}
+        model: {context: 256}
+        pretrain: {steps: 2000, batch: 8, length: 256, lr: 3e-3}
+        perplexity: {stride: 512}
+        tasks: [lambada, wikitext-2, wikitext-103, wikitext-raw, ptb, enwik8, wsc273, cnn-dailymail, wmt14-en-fr,
+                wmt14-fr-en, natural-questions, last-word]
+        optional_tasks: [cbt-cn, cbt-ne, text8, one-billion-word, coqa]
+        prompting: {first: {cnn-dailymail: 40, wmt14-en-fr: 60, wmt14-fr-en: 60, natural-questions: 500}}
+        rows: {released: {enabled: true}}
+        claims:
+          xl-beats-small-lambada: {better: xl, worse: small, column: LAMBADA PPL}
+      gpt2-117m: {enabled: true}
       txl:
         corpus: {source: novels}
         tokenizer: {vocabulary: 4096}
@@ -320,6 +382,7 @@ profiles:
       txl-enwik8: {enabled: true}
     runs:
       gpt1-lstm: {model: {inner: 368}, pretrain: {lr: 8e-3}}
+      gpt2-released: {enabled: true}
       txl-large: {model: {layers: 4}}
       txl-lstm: {model: {inner: 320}, pretrain: {lr: 8e-3}}
       txl-long-segment: {enabled: true, pretrain: {length: 19, steps: 1263}}

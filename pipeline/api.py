@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,26 @@ from numpy.typing import ArrayLike
 from pipeline.common.errors import UserError
 from pipeline.reporting.statistics import Comparison, judge, measure
 
-__all__ = ["Comparison", "UserError", "compare", "results"]
+if TYPE_CHECKING:
+    from pipeline.evaluation.trained import Trained
+    from pipeline.exchange.evaluating import Evaluation
+
+__all__ = ["Comparison", "UserError", "compare", "evaluate", "load", "results"]
+
+
+def load(model: str | Path) -> "Trained":
+    """A trained seed's folder, a Hugging Face folder or a name on the hub. It offers `score` and `generate`."""
+    from pipeline.exchange import loading  # here, so that the rest needs no torch
+
+    return loading.load(loading.find(model), str(model))
+
+
+def evaluate(model: "str | Path | Trained", task: str, limit: int | None = None, stride: float = 1) -> "Evaluation":
+    """One zero-shot task of the catalogue: its `metrics`, and each example's `predictions`."""
+    from pipeline.exchange import evaluating
+
+    benchmark = evaluating.Benchmark.read(task)  # first, so that a wrong name costs no download
+    return benchmark.evaluate(load(model) if isinstance(model, str | Path) else model, limit, stride)
 
 
 def compare(

@@ -3,14 +3,26 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from pipeline.common.errors import UserError, nearest, plain_errors
+from pipeline.common.errors import UserError, nearest, plain_errors, require
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on standard output.")]
+ModelName = Annotated[str, typer.Argument(help="A trained seed's folder, a Hugging Face folder, or a name on the hub.")]
+TextFile = Annotated[Path, typer.Argument(help='One document, or as .jsonl a {"text": ...} on each line; may be .gz.')]
+SIMPLIFIED = "this tokenizer simplifies the text, so the figures are better than on the text as given."
+
+
+def _warn(condition: object, message: str) -> None:
+    if condition:
+        print(f"warning: {message}", file=sys.stderr)
+
+
+def _say(record: dict[str, Any], as_json: bool, text: str) -> None:
+    print(json.dumps(record) if as_json else text)
 
 
 @app.callback()
@@ -74,6 +86,89 @@ def ui(
         print(json.dumps({"added": added, "url": url if serve and not remote else None}), flush=True)
     if serve and not remote:
         run_server(port)
+
+
+@app.command()
+def score(
+    model: ModelName,
+    file: TextFile,
+    stride: Annotated[int | None, typer.Option(help="Of the sliding window; by default half of it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """The loss and perplexity of a text. Each document is read after one end-of-text token."""
+    from pipeline.data.documents import read_documents
+
+    documents = ["".join(parts) for parts in read_documents(file)]  # a faulty file is refused before any work
+    require(any(documents), str(file), "holds no text.")
+    from pipeline.api import load
+
+    found = load(model).score(documents, stride)
+    counts = {"token": found.tokens, "word": found.words, "byte": found.bytes}
+    lines = [
+        f"Perplexity per {unit}: {found.perplexity(unit):.5g} ({count:,} {unit}s)" for unit, count in counts.items()
+    ]
+    lines.append(f"{found.nll:.6g} nats in all; {found.record()['bits_per_byte']:.4f} bits per byte.")
+    lines.append(f"Read {found.protocol.in_words}.")
+    _warn(not found.lossless, SIMPLIFIED)
+    _say(found.record(), as_json, "\n".join(lines))
+
+
+@app.command()
+def evaluate(
+    model: ModelName,
+    task: Annotated[str, typer.Argument(help="Such as lambada, wsc273, wikitext-2 or ptb.")],
+    limit: Annotated[int | None, typer.Option(min=1, help="Only so many examples.")] = None,
+    stride: Annotated[float, typer.Option(help="Of a benchmark's sliding window, as a share of it.")] = 1,
+    as_json: Json = False,
+) -> None:
+    """One zero-shot task."""
+    from pipeline import api
+
+    found = api.evaluate(model, task, limit, stride)
+    _warn(found.stand_in, "these files differ from the published set, so the figures do not compare with others'.")
+    _warn(found.truncated, f"{found.truncated:.1%} of the examples were cut to fit the model's window.")
+    _warn(not found.lossless, SIMPLIFIED)
+    lines = [f"{name}: {value:.2f} ({found.protocols[name]})" for name, value in found.metrics.items()]
+    record = {name: value for name, value in vars(found).items() if name != "predictions"}
+    _say(record, as_json, "\n".join([f"{found.examples:,} examples", *lines]))
+
+
+@app.command()
+def generate(
+    model: ModelName,
+    prompt: str,
+    tokens: Annotated[int, typer.Option(min=1, help="At most so many.")] = 50,
+    top_k: Annotated[int, typer.Option(min=1, help="Sample from so many of the likeliest tokens; 1 is greedy.")] = 1,
+    seed: Annotated[int, typer.Option(min=0, max=2**63)] = 0,
+    as_json: Json = False,
+) -> None:
+    """Continue a prompt."""
+    from pipeline.api import load
+
+    text = load(model).generate(prompt, tokens, top_k, seed)
+    _say({"prompt": prompt, "text": text}, as_json, prompt + text)
+
+
+@app.command()
+def export(model: ModelName, folder: Path, as_json: Json = False) -> None:
+    """Write a GPT-1, GPT-2, XLNet or BERT, with its tokenizer, as a Hugging Face folder."""
+    from pipeline.api import load
+    from pipeline.exchange import export
+
+    export.export(load(model), folder)
+    _say({"folder": str(folder)}, as_json, f"Wrote {folder}")
+
+
+@app.command()
+def overlap(train: TextFile, test: TextFile, as_json: Json = False) -> None:
+    """The share of TEST's 8-grams of words that are also in TRAIN."""
+    from pipeline.data import overlap
+    from pipeline.data.documents import read_documents
+
+    require(next(overlap.ngrams_of(read_documents(test)), None), str(test), "has no document of eight words or more.")
+    found = overlap.overlap(overlap.remember(lambda: read_documents(train)), read_documents(test))
+    record = {"ngrams": found.ngrams, "found": found.found, "percent": found.percent}
+    _say(record, as_json, f"{found.found:,} of {found.ngrams:,} 8-grams are in {train}: {found.percent:.2f}%")
 
 
 def main() -> None:

@@ -11,10 +11,9 @@ from pipeline.training.progress import Progress
 from pipeline.training.workers import run_jobs, unfinished
 
 
-def work(title: str, placed: list[Placed], plans: Path, run: str) -> None:
-    """Neither file read here is a dependency of pretraining: they say how to work, and for which rows."""
+def work(title: str, placed: list[Placed], plans: Path, plan: EvaluatePlan) -> None:
+    """No stage depends on compute.json, which says only how to work."""
     compute = Compute.model_validate_json((plans / "compute.json").read_bytes())
-    plan = EvaluatePlan.read(plans / f"{run}.evaluate.json")
     jobs = [each.job for each in placed]
     for reason in filter(None, map(why_not_resumed, jobs)):
         print(reason, file=sys.stderr)

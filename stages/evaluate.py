@@ -7,8 +7,10 @@ from typing import Any
 
 from pipeline.common.files import fresh_folder, link_tree, read_json, write_json
 from pipeline.common.hashing import digest, file_sha256, folder_digest
-from pipeline.config.parts import finetune_of, parts_of
+from pipeline.config.parts import finetune_of, parts_of, with_released
 from pipeline.config.plans import HELD_OUT, PRETRAINING, EvaluatePlan, Part
+from pipeline.config.registry import EXCHANGED
+from pipeline.config.settings import Model
 from pipeline.tracking.live import Placed
 from pipeline.training.jobs import Job
 from stages._run import launch, read_plan
@@ -24,7 +26,7 @@ def evaluation_jobs(plan: EvaluatePlan) -> list[Placed]:
     for seed in plan.seeds:
         pretrained = model_folder(plan, seed)
         weights = [file_sha256(path) for path in sorted(pretrained.rglob("*.safetensors"))]
-        identity = plan.model_dump(include={"model", "threads", "code"}) | {"seed": seed}
+        identity = plan.model_dump(include={"model", "threads", "code"})  # and the seed, where a job draws on it
         identity |= {"weights": digest(weights), "tokenizer": folder_digest(pretrained / "tokenizer")}
         for part in parts_of(plan):
             job = (_task_job if part.task else _text_job)(
@@ -44,7 +46,7 @@ def _text_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any
     arguments |= {"pretrained": model_folder(plan, seed)}
     identity = identity | {"scoring": row.scoring.model_dump()}
     if part.kind == "speed" and row.speed:
-        identity |= {"speed": row.speed.model_dump(exclude={"row"})}
+        identity |= {"seed": seed, "speed": row.speed.model_dump(exclude={"row"})}
         return Job(label, "pipeline.evaluation.speed:speed", arguments | {"config": row.speed}, identity)
     settings = {"lengths": row.contexts if part.kind == "context" else row.lengths, "exact": part.kind == "context"}
     arguments |= {"data": (plan.folders / "tasks" / HELD_OUT).resolve()}
@@ -55,12 +57,15 @@ def _task_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any
     task, pretrained = plan.tasks[part.task], model_folder(plan, seed)
     data = (plan.folders / "tasks" / part.task).resolve()
     arguments = {"model": plan.model, "threads": plan.threads, "pretrained": pretrained, "data": data}
-    identity = identity | {"task": task.model_dump(include={"kind", "labels", "heuristic", "unanswerable"})}
-    pretraining = read_json(pretrained / "job.json")["identity"]["pretrain"]
+    names = set() if task.prompted else {"columns"}  # what is fine-tuned does not follow from them
+    identity = identity | {"task": task.model_dump(exclude={"source", "train", "dev", "test"} | names)}
+    released = {"length": plan.trained_length, "objective": EXCHANGED.get(plan.model.family)}
+    pretraining = read_json(pretrained / "job.json")["identity"].get("pretrain", released)
 
     def job(label: str, target: str, settings: dict[str, Any], **more: Any) -> Job:
         return Job(label, target, arguments | settings | more, identity | settings)
 
+    settings: dict[str, Any]
     if part.kind == "zero-shot":
         settings = {"examples": plan.zero_shot.examples, "length": pretraining["length"]}
         label = f"{plan.run} seed {seed}, zero-shot {part.task}"
@@ -69,6 +74,11 @@ def _task_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any
     if part.kind == "attention":
         return job(label + part.kind, "pipeline.evaluation.attention_maps:attention_maps", {"length": config.length})
     label += part.task + ("" if part.kind == "rows" else f", transfer {part.transfer}")
+    if task.prompted:
+        settings = {"first": plan.prompting.first.get(part.task), "length": plan.trained_length}
+        settings |= {"stride": plan.prompting.stride if task.kind == "text" else 1}
+        return job(label, "pipeline.evaluation.prompted:prompted", settings, task=task)
+    identity |= {"seed": seed}
     if task.kind == "cloze":
         settings = {"objective": pretraining["objective"], "transfer": config.transfer, "length": config.length}
         return job(label, "pipeline.evaluation.cloze:cloze", settings, seed=seed)
@@ -88,8 +98,11 @@ def main(path: Path) -> None:
     if not isinstance(plan, EvaluatePlan):
         fresh_folder(folder)
         return
+    if plan.released:
+        read = read_json(model_folder(plan, plan.seeds[0]) / "pretraining.json")
+        plan = with_released(plan, Model.model_validate(read["model"]), read["length"])
     placed = evaluation_jobs(plan)
-    work(f"Evaluating {plan.run}", placed, path.parent, plan.run)
+    work(f"Evaluating {plan.run}", placed, path.parent, plan)
 
     # The results stand alone: reports and MLflow are made from them without the models or the tasks.
     fresh_folder(folder)

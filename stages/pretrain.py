@@ -4,7 +4,9 @@ from pathlib import Path
 
 from pipeline.common.files import fresh_folder, link_tree
 from pipeline.common.hashing import folder_digest
-from pipeline.config.plans import PRETRAINING, PretrainPlan
+from pipeline.config.folders import anchor
+from pipeline.config.plans import PRETRAINING, EvaluatePlan, PretrainPlan
+from pipeline.config.registry import RELEASED
 from pipeline.tracking.live import Placed
 from pipeline.training.jobs import Job
 from stages._run import launch, read_plan
@@ -31,11 +33,20 @@ def pretraining_jobs(plan: PretrainPlan) -> list[Placed]:
     ]
 
 
+def released_jobs(plan: PretrainPlan) -> list[Placed]:
+    """One job for all seeds, which then differ in fine-tuning alone."""
+    folder = anchor() / Path(plan.released).expanduser()
+    arguments = {"name": str(folder) if folder.exists() else plan.released, "family": plan.model.family}
+    identity = plan.model_dump(include={"released", "fingerprint", "code"}) | {"family": plan.model.family}
+    return [Placed(Job(plan.run, RELEASED, arguments, identity), seed, PRETRAINING) for seed in plan.seeds]
+
+
 def main(path: Path) -> None:
     plan = read_plan(path, PretrainPlan)
-    placed = pretraining_jobs(plan) if isinstance(plan, PretrainPlan) else []
+    placed = (released_jobs if plan.released else pretraining_jobs)(plan) if isinstance(plan, PretrainPlan) else []
     if placed:
-        work(f"Pretraining {plan.run}", placed, path.parent, plan.run)
+        rows = EvaluatePlan.read(path.with_name(f"{plan.run}.evaluate.json"))  # for MLflow alone, so no dependency
+        work(f"Pretraining {plan.run}", placed, path.parent, rows)
     folder = fresh_folder(plan.folders / "models" / plan.run)
     for each in placed:
         link_tree(each.job.folder, folder / f"seed-{each.seed}")

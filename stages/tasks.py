@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from pipeline.common.files import fresh_folder
-from pipeline.config.plans import HELD_OUT, TasksPlan
-from pipeline.data.held_out import write_held_out
+from pipeline.config.plans import TasksPlan
 from pipeline.data.tasks import build_tasks
 from stages._run import launch, read_plan
 
@@ -14,9 +13,6 @@ def main(path: Path) -> None:
     folder = fresh_folder(plan.folders / "tasks")
     if isinstance(plan, TasksPlan):
         build_tasks(plan, plan.folders / "corpus", folder)
-        if plan.held_out:
-            held_out = fresh_folder(folder / HELD_OUT)
-            write_held_out(plan.folders / "corpus", plan.characters, plan.line_ends, plan.pilot, held_out)
 
 
 if __name__ == "__main__":

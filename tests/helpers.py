@@ -29,6 +29,7 @@ needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex 
 
 MODELS = {
     "gpt1": Model(family="gpt1", layers=2, width=16, heads=2, inner=32, context=128, dropout=0.0, init_std=0.1),
+    "gpt2": Model(family="gpt2", layers=2, width=16, heads=2, inner=32, context=128, dropout=0.0, init_std=0.1),
     "lstm": Model(family="lstm", layers=1, width=16, inner=24, context=128, dropout=0.0, init_std=0.1),
     "txl": Model(family="txl", layers=2, width=16, heads=2, inner=32, context=9, dropout=0.0, init_std=0.1),
 }

@@ -3,12 +3,13 @@
 import math
 
 from pipeline.common.errors import one_of, require
-from pipeline.config.registry import ABSOLUTE, ENCODERS, FAMILIES, OBJECTIVES, POSITIONS
-from pipeline.config.settings import Frozen, Model, Optimisation, Run
+from pipeline.config.registry import ABSOLUTE, ENCODERS, EXCHANGED, FAMILIES, GPTS, OBJECTIVES, POSITIONS
+from pipeline.config.settings import Finetune, Frozen, Model, Optimisation, Run
 from pipeline.config.window import quotas, reused
 
 IGNORED = {
     "gpt1": ("positions", "memory", "adaptive", "init_waves"),
+    "gpt2": ("positions", "memory", "adaptive", "init_waves", "pre_norm"),
     "lstm": ("positions", "adaptive", "pre_norm", "init_waves"),
     "txl": ("init_waves",),
     "xlnet": ("positions", "adaptive", "context", "init_waves"),
@@ -21,6 +22,9 @@ UNUSED = {"causal": ("loss", *TWO_WAY), "segments": TWO_WAY, "permutation": ("lo
 def check_run(run: Run, key: str) -> None:
     model, pretrain = run.model, run.pretrain
     key = f"{key} (with studies.{run.study}):"
+    if run.released:  # the rest comes with it
+        one_of(model.family, EXCHANGED, f"{key} model.family", "a family that can be released")
+        return
     one_of(model.family, FAMILIES, f"{key} model.family", "a model family")
     one_of(pretrain.objective, OBJECTIVES, f"{key} pretrain.objective", "an objective")
     suited = ENCODERS.get(model.family, ("causal", "segments"))
@@ -28,7 +32,7 @@ def check_run(run: Run, key: str) -> None:
     _check_unchanged(model, IGNORED[model.family], f"{key} model", f"the family {model.family}")
     if model.family != "lstm" and not model.head_width:
         _check_divides(model.heads, f"{key} model.heads", model.width, "model.width")
-    if model.family in ("gpt1", "bert"):
+    if model.family in (*GPTS, "bert"):
         check_length(pretrain.length, f"{key} pretrain.length", model)
     if model.family == "txl":
         _check_transformer_xl(run, key)
@@ -110,3 +114,17 @@ def check_batch(settings: Optimisation, key: str) -> None:
 def check_length(length: int, key: str, model: Model) -> None:
     problem = f"is {length}, longer than model.context. The nearest valid value is {model.context}."
     require(length <= model.context, key, problem)
+
+
+def check_fits(finetune: Finetune, trained: int, model: Model, key: str) -> None:
+    require(
+        finetune.length <= trained,
+        f"{key} finetune.length",
+        f"is {finetune.length}, longer than pretrain.length, so it would use untrained positions. "
+        f"The nearest valid value is {trained}.",
+    )
+    require(
+        isinstance(finetune.transfer, str) or finetune.transfer <= model.layers,
+        f"{key} finetune.transfer",
+        f"is {finetune.transfer}, more than model.layers. The nearest valid value is {model.layers}.",
+    )

@@ -1,12 +1,12 @@
 """Refuse settings that are each valid but cannot work together."""
 
-from pipeline.common.errors import one_of, require
+from pipeline.common.errors import UserError, one_of, require
 from pipeline.config.catalogue import catalogue
-from pipeline.config.check_runs import check_batch, check_length, check_run
+from pipeline.config.check_runs import check_batch, check_fits, check_length, check_run
 from pipeline.config.columns import available_columns, layout_of, perplexity_columns, tasks_of
-from pipeline.config.merge import row_finetune, row_scoring
-from pipeline.config.registry import ABSOLUTE, ENCODERS
-from pipeline.config.settings import Params, Profile, Row, Study
+from pipeline.config.merge import overlay, row_finetune, row_scoring
+from pipeline.config.registry import ABSOLUTE, ENCODERS, GPTS
+from pipeline.config.settings import Params, Profile, Row, Run, Study
 
 
 def check_names(params: Params) -> None:
@@ -15,6 +15,11 @@ def check_names(params: Params) -> None:
     require("plan" not in params.studies, "studies.plan", "needs another name: the plan files use this one.")
     for name, run in params.runs.items():
         one_of(run.study, params.studies, f"runs.{name}.study", "a study")
+        stated = overlay(Run, run, params.profiles[params.profile].runs.get(name, Run()))
+        ignored = [f"model.{key}" for key in sorted(stated.model.model_fields_set - {"family"})]
+        ignored += [f"pretrain.{key}" for key in sorted(stated.pretrain.model_fields_set)]
+        for key in ignored if stated.released else []:
+            raise UserError(f"runs.{name}.{key} has no effect on a released model. Take it out.")
     for profile_name, profile in params.profiles.items():
         key = f"profiles.{profile_name}"
         for name in profile.studies:
@@ -34,6 +39,7 @@ def check_profile(profile: Profile) -> None:
             key = f"studies.{name}"
             _check_text(study, key)
             _check_tasks(study, key)
+            _check_prompting(profile, study, key)
             _check_rows(profile, name)
             _check_directions(profile, study, key)
             _check_perplexity(profile, study, key)
@@ -50,7 +56,7 @@ def _check_text(study: Study, key: str) -> None:
     for name, used in (
         ("normalise", tokenizer.kind != "bpe" and tokenizer.normalise != "none"),
         ("vocabulary", tokenizer.kind == "byte" and tokenizer.vocabulary),
-        ("min_count", tokenizer.kind in ("bpe", "byte") and tokenizer.min_count > 1),
+        ("min_count", tokenizer.kind not in ("word", "character") and tokenizer.min_count > 1),
     ):
         require(not used, f"{key}.tokenizer.{name}", f"has no effect on the kind {tokenizer.kind}. Leave its default.")
 
@@ -61,13 +67,13 @@ def _check_tasks(study: Study, key: str) -> None:
     with_heuristic = [name for name, task in known.tasks.items() if task.heuristic]
     with_files = [name for name in trainable if known.tasks[name].source and name not in study.tasks]
     for field, names, valid, what in (
-        ("tasks", study.tasks, trainable, "a task to fine-tune on"),
+        ("tasks", study.tasks, trainable, "a task that fills a column"),
         ("optional_tasks", study.optional_tasks, with_files, "a task with files, outside `tasks`"),
         ("zero_shot.tasks", study.zero_shot.tasks, with_heuristic, "a task with a zero-shot heuristic"),
         (
             "layer_transfer.tasks",
             study.layer_transfer.tasks,
-            set(study.tasks) - {"cloze"},
+            set(study.tasks) - {"cloze", *_prompted(study)},
             "a task that the study fine-tunes on",
         ),
     ):
@@ -78,27 +84,51 @@ def _check_tasks(study: Study, key: str) -> None:
     require(scored, f"{key}.tasks", "is empty. Name at least one task, such as word-order.")
 
 
+def _prompted(study: Study) -> list[str]:
+    known = catalogue().tasks
+    return [name for name in study.tasks + study.optional_tasks if name in known and known[name].prompted]
+
+
+def _check_prompting(profile: Profile, study: Study, key: str) -> None:
+    prompted, known = _prompted(study), catalogue().tasks
+    for name in study.prompting.first:
+        one_of(name, prompted, f"A key of {key}.prompting.first", "one of GPT-2's tasks in this study")
+    for name in prompted:
+        problem = f"has {name}, which has no training data for a pilot to score. Take it out, or set pilot: false."
+        require(known[name].probe or not profile.pilot, f"{key}.tasks", problem)
+        for column in set(known[name].columns) & set(layout_of(study).perplexities):
+            raise UserError(f"{key}.tasks has {name}, but in this paper's tables {column} is a corpus. Take it out.")
+
+
 def _check_rows(profile: Profile, name: str) -> None:
     study, key = profile.studies[name], f"studies.{name}"
     runs = [run_name for run_name, run in profile.runs.items() if run.study == name and run.enabled]
     shown = any(row.shown for row in study.rows.values())
     require(shown, f"{key}.rows", "has none to show. Add a row, or set `enabled: false` on the study.")
-    labels = set()
+    labels, fine_tuned = set(), set(study.tasks + study.optional_tasks) - set(_prompted(study))
     for row_name, row in study.rows.items():
         row_key = f"{key}.rows.{row_name}"
         one_of(row.run, runs, f"{row_key}.run", "an enabled run of this study")
         label = row.label or row_name
         require(label not in labels, f"{row_key}.label", f"is '{label}', which another row has too.")
         labels.add(label)
-        if study.tasks or study.optional_tasks:
+        if fine_tuned:
             _check_finetune(profile, row, row_key)
-    for run_name in runs if study.tasks or study.optional_tasks or study.zero_shot.tasks else []:
+        if _prompted(study):
+            problem = f"must be all, since {_prompted(study)[0]} is scored on the pretrained model."
+            require(row_finetune(profile, row).transfer == "all", f"{row_key}: finetune.transfer", problem)
+        if profile.runs[row.run].released:
+            timed = study.speed.lengths and row_name == study.speed.row
+            lengths = row_scoring(study, row).lengths or any(row_name in group for group in study.recl.groups)
+            problem = "is released, and is scored at its own length alone: no perplexity.lengths, recl or speed."
+            require(not (timed or lengths), row_key, problem)
+    for run_name in runs if fine_tuned or study.zero_shot.tasks else []:
         model = profile.runs[run_name].model
         problem = "has absolute positions that padding would move, or an adaptive softmax, so it cannot run tasks."
         require(model.positions not in ABSOLUTE and not model.adaptive.cutoffs, f"runs.{run_name}", problem)
-    lengths = {row_name: row_finetune(profile, row).length for row_name, row in study.rows.items()}
-    problem = f"differ in finetune.length ({lengths}). A table's rows must see the same text: state it once."
-    require(len(set(lengths.values())) == 1, f"{key}.rows", problem)
+    used = {row_name: row_finetune(profile, row).length for row_name, row in study.rows.items()}
+    problem = f"differ in finetune.length ({used}). A table's rows must see the same text: state it once."
+    require(len(set(used.values())) == 1, f"{key}.rows", problem)
     if study.layer_transfer.tasks:
         one_of(study.layer_transfer.row, study.rows, f"{key}.layer_transfer.row", "an enabled row")
 
@@ -112,22 +142,13 @@ def _check_finetune(profile: Profile, row: Row, key: str) -> None:
         require(not finetune.lm_weight, f"{key}: finetune.lm_weight", "must be 0 for a model that sees the next token.")
     else:
         require(finetune.summary == "last", f"{key}: finetune.summary", "must be last for a causal model.")
-    require(
-        finetune.length <= trained,
-        f"{key}: finetune.length",
-        f"is {finetune.length}, longer than pretrain.length, so it would use untrained positions. "
-        f"The nearest valid value is {trained}.",
-    )
-    require(
-        isinstance(finetune.transfer, str) or finetune.transfer <= run.model.layers,
-        f"{key}: finetune.transfer",
-        f"is {finetune.transfer}, more than model.layers. The nearest valid value is {run.model.layers}.",
-    )
+    if not run.released:
+        check_fits(finetune, trained, run.model, f"{key}:")
 
 
 def _check_directions(profile: Profile, study: Study, key: str) -> None:
     """Perplexity and the zero-shot heuristics need a causal model; the cloze set needs one that reads both ways."""
-    causal = study.zero_shot.tasks or perplexity_columns(layout_of(study))
+    causal = study.zero_shot.tasks or _prompted(study) or perplexity_columns(layout_of(study))
     for name, run in profile.runs.items():
         if run.enabled and f"studies.{run.study}" == key:
             encoder, family = run.model.family in ENCODERS, f"runs.{name} is of the family {run.model.family},"
@@ -156,7 +177,7 @@ def _check_perplexity(profile: Profile, study: Study, key: str) -> None:
             require(own, f"{key}.corpus", f"must be {column.corpus}, unshuffled, for the column {name}.")
             require(study.tokenizer.normalise == "none", f"{key}.tokenizer.normalise", f"must be none for {name}.")
     for name, row in study.rows.items():
-        if (model := profile.runs[row.run].model).family == "gpt1":
+        if (model := profile.runs[row.run].model).family in GPTS:
             check_length(max(row_scoring(study, row).lengths, default=0), f"{key}.rows.{name}: a length", model)
     members = [name for group in recl.groups for name in group]
     for name in members:

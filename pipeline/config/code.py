@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 # No result depends on these: settings reach a stage resolved, in its plan, and the rest only watches or waits.
 NEUTRAL = (
-    *(f"pipeline.config.{name}." for name in ("settings", "params", "plans", "folders", "registry")),
+    *(f"pipeline.config.{name}." for name in ("settings", "params", "plans", "folders", "registry", "check_runs")),
     "pipeline.tracking.",
     "pipeline.common.errors.",
     "pipeline.common.provenance.",

@@ -1,7 +1,10 @@
-"""Which tables and columns a study fills."""
+"""Which tables and columns a study fills, and from which files."""
+
+from collections.abc import Iterable
 
 from pipeline.config.catalogue import catalogue
-from pipeline.config.catalogue.entries import Paper, PerplexityColumn, Task
+from pipeline.config.catalogue.entries import Paper, PerplexityColumn, Source, Task
+from pipeline.config.folders import own_files
 from pipeline.config.settings import Study
 
 
@@ -17,6 +20,24 @@ def tasks_of(study: Study, names: list[str]) -> dict[str, Task]:
     """With the columns that the study's paper gives them."""
     known, own = catalogue().tasks, catalogue().papers[study.paper].columns
     return {name: known[name].model_copy(update={"columns": own.get(name, known[name].columns)}) for name in names}
+
+
+def source_of(tasks: Iterable[Task], name: str) -> Source:
+    """A source, with only the files that these tasks read. One that serves only to count overlap is not downloaded
+    to join a user's own files.
+    """
+    source, used = catalogue().sources[name], set()
+    own = own_files(source)
+    for task in (task for task in tasks if task.source == name):
+        used |= {split.file for split in task.dev + task.test}
+        used |= {split.file for split in task.train if not task.prompted or not own or split.file in own}
+    return source.model_copy(update={"files": {file: sha for file, sha in source.files.items() if file in used}})
+
+
+def optional_files(tasks: Iterable[Task]) -> list[str]:
+    """Test sets that a development set can stand in for."""
+    files = [(task.dev and task.test, task.train + task.dev) for task in tasks]
+    return sorted({s.file for spare, _ in files for s in spare} - {s.file for _, needed in files for s in needed})
 
 
 def perplexity_columns(layout: Paper) -> dict[str, PerplexityColumn]:

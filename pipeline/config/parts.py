@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from pipeline.config.check_runs import check_fits
 from pipeline.config.plans import EvaluatePlan, Part
-from pipeline.config.settings import Finetune
+from pipeline.config.settings import Finetune, Model
 
 
 def parts_of(plan: EvaluatePlan) -> list[Part]:
@@ -25,3 +26,14 @@ def finetune_of(plan: EvaluatePlan, part: Part) -> Finetune:
     settings = plan.rows[part.row].finetune
     transfer = settings.transfer if part.transfer is None else part.transfer
     return settings.model_copy(update={"transfer": "all" if transfer == plan.model.layers else transfer})
+
+
+def with_released(plan: EvaluatePlan, model: Model, length: int) -> EvaluatePlan:
+    """The plan of a released model, whose shape and length are known only once it has been read."""
+    rows = {}
+    for name, row in plan.rows.items():
+        key = f"The row {name}, of {plan.released}:"
+        if any(not plan.tasks[task].prompted for task in row.tasks):
+            check_fits(row.finetune, length, model, key)
+        rows[name] = row.model_copy(update={"lengths": [length] * bool(row.lengths)})
+    return plan.model_copy(update={"model": model, "trained_length": length, "rows": rows})

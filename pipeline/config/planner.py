@@ -1,5 +1,6 @@
 """From params.yaml to one plan for each stage."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,14 @@ from pipeline.common.files import fresh_folder, write_json
 from pipeline.common.hashing import digest, file_sha256
 from pipeline.config import plans
 from pipeline.config.catalogue import catalogue
-from pipeline.config.catalogue.entries import Source
 from pipeline.config.checks import check_names, check_profile
 from pipeline.config.code import ROOT, code_hash
-from pipeline.config.columns import layout_of, perplexity_columns, tasks_of
-from pipeline.config.folders import own_files, package_files, plan_folder
+from pipeline.config.columns import layout_of, optional_files, perplexity_columns, source_of, tasks_of
+from pipeline.config.folders import anchor, own_files, package_files, plan_folder
 from pipeline.config.merge import apply_profile, row_finetune, row_scoring
 from pipeline.config.params import load_params
-from pipeline.config.registry import ABSOLUTE, FAMILIES, OBJECTIVES, POSITIONS
-from pipeline.config.settings import Frozen, Profile, Study
+from pipeline.config.registry import ABSOLUTE, EXCHANGED, FAMILIES, GPTS, OBJECTIVES, POSITIONS, RELEASED
+from pipeline.config.settings import Frozen, Model, Pretrain, Profile, Study
 
 STUDY_STAGES = ("download", "tokenizer", "tokenize", "tasks", "report")
 RUN_STAGES = ("pretrain", "evaluate")
@@ -61,9 +61,8 @@ def _fine_tuned(study: Study) -> list[str]:
     return study.tasks + [t for t in study.optional_tasks if own_files(known.sources[known.tasks[t].source])]
 
 
-def _fingerprint(sources: dict[str, Source]) -> str:
-    """Sizes and times suffice: `download` then hashes the contents, and only those rerun later stages."""
-    paths = [p for source in sources.values() for p in (package_files(source) | own_files(source)).values()]
+def _fingerprint(paths: Iterable[Path]) -> str:
+    """Sizes and times suffice: the stage then reads the contents, and only those rerun later stages."""
     return digest([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths])
 
 
@@ -77,12 +76,9 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
 
     fine_tuned, corpus, layout = _fine_tuned(study), known.corpora[study.corpus.source], layout_of(study)
     tasks = tasks_of(study, fine_tuned + study.zero_shot.tasks)
-    task_sources = {task.source: known.sources[task.source] for task in tasks.values() if task.source}
-    sources = {study.corpus.source: known.sources[study.corpus.source]} | task_sources
-    optional = sorted(
-        {split.file for task in tasks.values() if task.dev for split in task.test}
-        - {split.file for task in tasks.values() for split in task.train + task.dev}
-    )
+    task_sources = {task.source: source_of(tasks.values(), task.source) for task in tasks.values() if task.source}
+    whole = {study.corpus.source: known.sources[study.corpus.source]}
+    sources, optional = whole | task_sources | whole, optional_files(tasks.values())  # the corpus comes first
     return {
         f"{name}.download": plans.DownloadPlan(
             **common("download"),
@@ -90,7 +86,7 @@ def _study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pl
             reader=corpus.reader,
             sources=sources,
             optional=optional,
-            fingerprint=_fingerprint(sources),
+            fingerprint=_fingerprint(p for s in sources.values() for p in (package_files(s) | own_files(s)).values()),
         ),
         f"{name}.tokenizer": plans.TokenizerPlan(**common("tokenizer"), tokenizer=study.tokenizer),
         f"{name}.tokenize": plans.Plan(**common("tokenize")),
@@ -135,7 +131,7 @@ def _row_plan(profile: Profile, study: Study, name: str) -> plans.RowPlan:
     trained = run.trained_length
     contexts = recl.grid if any(name in group for group in recl.groups) else []
     clamp = scoring.clamp or (max(1, round(scoring.clamp_ratio * trained)) if scoring.clamp_ratio else None)
-    absolute = run.model.family == "gpt1" or run.model.positions in ABSOLUTE
+    absolute = run.model.family in GPTS or run.model.positions in ABSOLUTE
     return plans.RowPlan(
         finetune=row_finetune(profile, row),
         tasks=_fine_tuned(study),
@@ -155,24 +151,28 @@ def _run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plan
     if not run.enabled:
         return {f"{name}.{stage}": plans.Plan(enabled=False, **common) for stage in RUN_STAGES}
 
-    common |= {"model": run.model, "seeds": _seeds(profile), "threads": profile.threads}
+    common |= {"released": run.released, "seeds": _seeds(profile), "threads": profile.threads}
     rows = {key: _row_plan(profile, study, key) for key, row in study.rows.items() if row.run == name}
     model = [FAMILIES[run.model.family], *[POSITIONS[run.model.positions]] * (run.model.family == "txl")]
     baseline = [POSITIONS["al-rfou"]] * any(row.speed for row in rows.values())
-    objective = OBJECTIVES[run.pretrain.objective]
+    objective = OBJECTIVES[EXCHANGED[run.model.family] if run.released else run.pretrain.objective]
+    if run.released:
+        files = sorted(path for path in (anchor() / Path(run.released).expanduser()).glob("*") if path.is_file())
+        made: dict[str, Any] = {"model": Model(family=run.model.family), "pretrain": Pretrain()}
+        made |= {"code": code_hash(RELEASED, *model), "fingerprint": _fingerprint(files)}
+    else:
+        made = {"model": run.model, "pretrain": run.pretrain, "code": code_hash("stages.pretrain", *model, objective)}
     return {
-        f"{name}.pretrain": plans.PretrainPlan(
-            **common,
-            code=code_hash("stages.pretrain", *model, objective),
-            pretrain=run.pretrain,
-        ),
+        f"{name}.pretrain": plans.PretrainPlan(**common, **made),
         f"{name}.evaluate": plans.EvaluatePlan(
             **common,
             code=code_hash("stages.evaluate", *model, *baseline, *[objective] * ("cloze" in study.tasks)),
             paper=study.paper,
             rows=rows,
             tasks=tasks_of(study, _fine_tuned(study) + study.zero_shot.tasks),
+            model=run.model,
             zero_shot=study.zero_shot,
+            prompting=study.prompting,
             perplexities=perplexity_columns(layout_of(study)),
             trained_length=run.trained_length,
         ),

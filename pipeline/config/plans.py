@@ -14,6 +14,7 @@ from pipeline.config.settings import (
     Model,
     Pretrain,
     Probes,
+    Prompting,
     Recl,
     Scoring,
     Speed,
@@ -72,6 +73,8 @@ class PretrainPlan(Plan):
     pretrain: Pretrain
     seeds: list[int]
     threads: int
+    released: str = ""
+    fingerprint: str = ""  # of a released model's folder
 
 
 class RowPlan(Frozen):
@@ -106,6 +109,8 @@ class EvaluatePlan(Plan):
     rows: dict[str, RowPlan]
     tasks: dict[str, Task]
     zero_shot: ZeroShot
+    prompting: Prompting
+    released: str  # then `model` and the lengths are settled only once it has been read
     perplexities: dict[str, PerplexityColumn]
     trained_length: int  # the most keys that a token saw in pretraining
     model: Model

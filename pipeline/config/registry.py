@@ -8,11 +8,13 @@ from typing import Any
 
 FAMILIES = {
     "gpt1": "pipeline.models.gpt1:GPT1",
+    "gpt2": "pipeline.models.gpt2:GPT2",
     "lstm": "pipeline.models.lstm:LSTM",
     "txl": "pipeline.models.txl:TransformerXL",
     "xlnet": "pipeline.models.xlnet:XLNet",
     "bert": "pipeline.models.bert:BERT",
 }
+GPTS = {"gpt1", "gpt2"}  # with one learned table of positions
 ENCODERS = {"xlnet": ("permutation", "masked"), "bert": ("masked",)}  # they read both ways, with these objectives
 POSITIONS = {
     "relative": "pipeline.models.positions.relative:Relative",
@@ -27,6 +29,8 @@ OBJECTIVES = {
     "permutation": "pipeline.objectives.permutation:Permutation",
     "masked": "pipeline.objectives.masked:Masked",
 }
+RELEASED = "pipeline.exchange.released:released"  # the job that takes the place of pretraining
+EXCHANGED = {"gpt1": "causal", "gpt2": "causal", "xlnet": "permutation", "bert": "masked"}  # and their objectives
 
 
 def family(name: str) -> Any:

@@ -25,7 +25,7 @@ class Corpus(Frozen):
 
 
 class Tokenizer(Frozen):
-    kind: Literal["bpe", "word", "character", "byte"] = "bpe"
+    kind: Literal["bpe", "byte-bpe", "word", "character", "byte"] = "bpe"
     vocabulary: Annotated[int, Field(ge=300)] | None = None  # by default 2,048 pieces, or every word or character
     min_count: PositiveInt = 1  # a rarer word or character becomes <unk>
     normalise: Literal["none", "nfkc", "nfkc-lowercase"] = "none"
@@ -109,6 +109,13 @@ class ZeroShot(Frozen):
     examples: Annotated[int, Field(ge=20)] | None = None  # score a fixed sample of at most so many
 
 
+class Prompting(Frozen):
+    """How GPT-2's tasks are scored."""
+
+    first: dict[str, Annotated[int, Field(ge=2)]] = {}  # by task: only so many of its examples
+    stride: Annotated[float, Field(gt=0, le=1)] = 1  # of a benchmark's sliding window, as a share of it
+
+
 class LayerTransfer(Frozen):
     row: str = ""
     tasks: list[str] = []
@@ -176,6 +183,7 @@ class Training(Frozen):
 
 class Run(Training):
     study: str = ""
+    released: str = ""  # a Hugging Face folder or a name on the hub, in place of pretraining
 
     @property
     def trained_length(self) -> int:
@@ -192,6 +200,7 @@ class Study(Training):
     tasks: list[str] = []
     optional_tasks: list[str] = []  # run when their files are in the data folder
     zero_shot: ZeroShot = ZeroShot()
+    prompting: Prompting = Prompting()
     layer_transfer: LayerTransfer = LayerTransfer()
     perplexity: Perplexity = Perplexity()
     recl: Recl = Recl()

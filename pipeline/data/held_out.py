@@ -7,7 +7,6 @@ from pathlib import Path
 import pandas as pd
 
 from pipeline.common.errors import UserError
-from pipeline.common.files import write_json
 from pipeline.data.corpus import Document, documents
 
 BEFORE_A_WORD = re.compile(r" (?=\S)")  # every kind of tokenizer starts a token here
@@ -42,8 +41,8 @@ def _from_the_middle(document: Document, characters: int | None, line_ends: bool
     return excerpt(text[start:end], line_ends, text[first:start])
 
 
-def write_held_out(corpus: Path, characters: int | None, line_ends: bool, pilot: bool, folder: Path) -> None:
-    """A pilot never reads the test documents: it chooses on half of the validation documents and reports the rest."""
+def write_held_out(corpus: Path, characters: int | None, line_ends: bool, pilot: bool, folder: Path) -> str:
+    """Says what is scored. A pilot never reads the test documents, but splits the validation documents in two."""
     valid = list(documents(corpus, "valid"))
     half = len(valid) // 2
     parts = (valid[:half], valid[half:]) if pilot else (valid, list(documents(corpus, "test")))
@@ -54,7 +53,7 @@ def write_held_out(corpus: Path, characters: int | None, line_ends: bool, pilot:
         pd.DataFrame(excerpts).to_parquet(folder / f"{split}.parquet", index=False)
     scored = "half of the validation documents" if pilot else "the test documents"
     sample = f"up to about {characters:,} characters from the middle of each of " if characters else "all of "
-    write_json(folder / "about.json", {"split": sample + scored, "differs": []})
+    return sample + scored
 
 
 def read_held_out(path: Path) -> list[Excerpt]:

@@ -9,6 +9,7 @@ import sentencepiece
 from pipeline.common.errors import UserError
 from pipeline.config import settings
 
+PIECES = 2048
 SPACE_MARK = "\u2581"
 RULES = {"none": "identity", "nfkc": "nmt_nfkc", "nfkc-lowercase": "nmt_nfkc_cf"}
 # SentencePiece silently skips lines of over 4,192 bytes; a character takes at most four.
@@ -63,10 +64,10 @@ class Pieces:
 def train_pieces(texts: Iterable[str], config: settings.Tokenizer, share: float) -> bytes:
     """Learn the pieces from an evenly spread `share` of the lines."""
     normalised, model = config.normalise != "none", io.BytesIO()
-    size = config.vocabulary or 2048  # 256 of them are bytes
+    size = config.vocabulary or PIECES  # 256 of them are bytes
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=_lines(texts, share),
+            sentence_iterator=sample_lines(texts, share),
             model_writer=model,
             model_type="bpe",
             vocab_size=size,
@@ -92,6 +93,6 @@ def train_pieces(texts: Iterable[str], config: settings.Tokenizer, share: float)
     return model.getvalue()
 
 
-def _lines(texts: Iterable[str], share: float) -> Iterator[str]:
+def sample_lines(texts: Iterable[str], share: float) -> Iterator[str]:
     lines = (match[0] for text in texts for match in SHORT_LINE.finditer(text))
     return (line for n, line in enumerate(lines) if n * share % 1 < share)

@@ -21,6 +21,7 @@ from pipeline.data.text import sentences
 SECTION_WORDS = 8000  # a long chapter: the unit that counts as independent
 SWAPS = 3
 QUOTED = 2  # words on each side of a blank
+LONG_WORD = re.compile(r"([^\W\d_]{4,})\W*")
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,13 @@ def cloze(passages: list[Passage], rng: Random) -> Iterable[Example]:
         yield Example(passage.text, 0, group=passage.section, subset=subset)
 
 
+def last_word(passages: list[Passage], rng: Random) -> Iterable[Example]:
+    """Which word ends this passage? As in LAMBADA it is no short word, and the marks after it are left out."""
+    for passage in passages:
+        if word := LONG_WORD.fullmatch(passage.words[-1]):
+            yield Example(" ".join(passage.words[:-1]), 0, group=passage.section, answers=(word[1],))
+
+
 def _with_strangers(passages: list[Passage]) -> Iterable[tuple[Passage, Passage]]:
     """Pair the shuffled passages from both ends, so a wrong answer is seldom another example's right one."""
     return ((a, b) for a, b in zip(passages, reversed(passages), strict=True) if a.section != b.section)
@@ -131,6 +139,7 @@ PROBES: dict[str, Callable[[list[Passage], Random], Iterable[Example]]] = {
     "continuation": continuation,
     "extraction": extraction,
     "cloze": cloze,
+    "last_word": last_word,
 }
 
 

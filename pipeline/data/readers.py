@@ -8,13 +8,12 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
-import pandas as pd
-
 from pipeline.common.errors import UserError, nearest, require
 from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Split, Task
 from pipeline.data.examples import Example
-from pipeline.data.sources import open_bytes
+from pipeline.data.prompted import PROMPTED_READERS
+from pipeline.data.records import read_parquet
 from pipeline.data.squad import read_squad
 from pipeline.data.text import archive_texts, read_text
 
@@ -50,11 +49,7 @@ def records(path: Path, task: Task) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def parquet_records(path: Path, task: Task) -> Iterator[tuple[int, dict[str, str]]]:
-    try:
-        with open_bytes(path) as file:
-            table = pd.read_parquet(io.BytesIO(file.read())).convert_dtypes()  # or one blank makes labels 0.0
-    except ValueError:
-        raise UserError(f"{path} is not a whole Parquet file. Replace it with a whole copy.") from None
+    table = read_parquet(path).convert_dtypes()  # or one blank makes labels 0.0
     needed = [name for names in task.fields.values() for name in names]
     for name in needed:
         require(name in table, str(path), f"has no column '{name}'. {nearest(name, table.columns)}")
@@ -163,4 +158,5 @@ READERS: dict[str, Callable[[Path, Task, Split], Iterator[Example]]] = {
     "dprd": read_dprd,
     "squad": read_squad,
     "zhang": read_zhang,
+    **PROMPTED_READERS,
 }

@@ -101,7 +101,8 @@ def _verify(source: Source, paths: dict[str, Path]) -> dict[str, File]:
         known = published and not (
             pattern in paths and paths[pattern].name.removesuffix(".gz") == source.instead.get(pattern)
         )
-        status: Status = "unverified" if not known else "published" if actual == published else "differs"
+        same = actual in (published, source.editions.get(pattern))
+        status: Status = "unverified" if not known else "published" if same else "differs"
         files |= {name: File(paths[name], sha256, status) for name, sha256 in sums.items()}
     return files
 

@@ -1,19 +1,16 @@
 """The reader of SQuAD 1.1 and 2.0, and of any file in their layout."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import BaseModel, NonNegativeInt, StringConstraints, ValidationError
+from pydantic import BaseModel, NonNegativeInt
 
 from pipeline.common.errors import UserError
 from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Split, Task
 from pipeline.data.examples import NO_ANSWER, Example
+from pipeline.data.records import Words, from_json
 from pipeline.data.text import read_text
-
-Words = Annotated[str, StringConstraints(pattern=r"\S")]
 
 
 class Answer(BaseModel):
@@ -41,15 +38,7 @@ class Squad(BaseModel):
 
 
 def read_squad(path: Path, task: Task, split: Split) -> Iterator[Example]:
-    try:
-        articles = Squad.model_validate(json.loads(read_text(path))).data
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}: this is not JSON ({error.msg}). Use a whole copy.") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the top level"
-        problem = "it is blank" if first["type"] == "string_pattern_mismatch" else first["msg"]
-        raise UserError(f"{path}, at {place}: this is not SQuAD's layout ({problem}). Mend or remove it.") from None
+    articles = from_json(Squad, read_text(path), path, "SQuAD's").data
     for paragraph in (paragraph for article in articles for paragraph in article.paragraphs):
         for item in paragraph.qas:
             if problem := _problem(item, paragraph.context, task):

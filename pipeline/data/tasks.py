@@ -1,34 +1,37 @@
-"""Read or build each task once, as train.parquet, test.parquet and about.json."""
+"""Read or build each task once, as train.parquet, test.parquet and about.json; and the text for perplexity."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from pipeline.common.errors import UserError
 from pipeline.common.files import fresh_folder, write_json
 from pipeline.config.catalogue.entries import Task
-from pipeline.config.plans import TasksPlan
+from pipeline.config.plans import HELD_OUT, TasksPlan
 from pipeline.data.corpus import documents
 from pipeline.data.examples import Example, hold_out, write_examples
-from pipeline.data.probes import build_probe, held_out_passages, runs_of
+from pipeline.data.held_out import read_held_out, write_held_out
+from pipeline.data.overlap import overlap, remember
+from pipeline.data.probes import build_probe, held_out_passages
 from pipeline.data.readers import READERS
 from pipeline.data.sources import File, fetch
 
 Splits = dict[str, list[Example]]
-OVERLAP_WORDS = 12
 
 
 def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
-    if not plan.tasks:
-        return
+    seen = remember(lambda: ([document.text] for document in documents(corpus, "train")))
     any_probe = any(task.probe for task in plan.tasks.values())
     passages = held_out_passages(corpus, plan.probes.words) if any_probe else {}
-    abouts, tests = {}, {}
     for name, task in plan.tasks.items():
         if task.probe:
             splits = build_probe(task.probe, passages, plan.probes)
             about: dict[str, Any] = {"split": "held-out documents", "differs": [], "unverified": []}
         else:
-            splits, about = read_task(task, fetch(plan.sources[task.source], plan.optional))
+            files = fetch(plan.sources[task.source], plan.optional)
+            splits, about = read_task(task, files)
+            about |= _own_overlap(task, files, splits["test"])
         if plan.pilot:
             splits = dict(zip(("train", "test"), hold_out(splits["train"], "pilot"), strict=True))
             about["split"] = "a fifth of the training data"
@@ -36,18 +39,35 @@ def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
         fresh_folder(folder / name)
         for split, examples in splits.items():
             write_examples(examples, folder / name / f"{split}.parquet")
-        abouts[name] = about | {split: len(examples) for split, examples in splits.items()}
-        tests[name] = splits["test"]
-    for name, count in count_overlap(tests, corpus).items():
-        write_json(folder / name / "about.json", abouts[name] | {"in_pretraining_text": count})
+        about |= {split: len(examples) for split, examples in splits.items()}
+        write_json(folder / name / "about.json", about | {"overlap": asdict(overlap(seen, _texts(splits["test"])))})
+    if plan.held_out:
+        scored = write_held_out(corpus, plan.characters, plan.line_ends, plan.pilot, fresh_folder(folder / HELD_OUT))
+        found = overlap(seen, ([excerpt.text] for excerpt in read_held_out(folder / HELD_OUT / "test.parquet")))
+        write_json(folder / HELD_OUT / "about.json", {"split": scored, "differs": [], "overlap": asdict(found)})
+
+
+def _texts(examples: Iterable[Example]) -> Iterator[list[str]]:
+    """Each example as one document: its texts, and then its first answer."""
+    return ([example.first, example.second, *example.answers[:1]] for example in examples)
+
+
+def _own_overlap(task: Task, files: dict[str, File], test: list[Example]) -> dict[str, Any]:
+    """Of a benchmark's test text with its own training text, where that is at hand."""
+    parts = [part for part in task.train if task.prompted and part.file in files]
+    if not parts:
+        return {}
+    seen = remember(lambda: _texts(e for p in parts for e in READERS[task.reader](files[p.file].path, task, p)))
+    differs = any(files[part.file].status == "differs" for part in parts)
+    return {"own_overlap": asdict(overlap(seen, _texts(test))) | {"differs": differs}}
 
 
 def read_task(task: Task, files: dict[str, File]) -> tuple[Splits, dict[str, Any]]:
     """The splits to train on and to report, and how the files compare with the published ones."""
-    read: Splits = {}
+    read: Splits = {"train": []}
     rows: dict[str, int] = {}
     differs, unverified = set(), set()
-    for name, parts in (("train", task.train), ("dev", task.dev), ("test", task.test)):
+    for name, parts in (("train", [] if task.prompted else task.train), ("dev", task.dev), ("test", task.test)):
         for part in (part for part in parts if part.file in files):
             file = files[part.file]
             examples = list(READERS[task.reader](file.path, task, part))
@@ -81,21 +101,9 @@ def _check_size(name: str, task: Task, splits: Splits) -> None:
             "are held out for the no-answer threshold: give it more data."
         )
     for label, column in task.columns.items():
-        groups = {e.group for e in splits["test"] if column.subset in ("", e.subset)}
-        if len(groups) < 2 or not splits["train"]:
+        groups = {e.group for e in splits["test"] if task.prompted or column.subset in ("", e.subset)}
+        if len(groups) < 2 or not (splits["train"] or task.prompted):
             raise UserError(
                 f"The task {name} has {len(splits['train'])} training examples, and {len(groups)} independent "
                 f"ones to score for {label}. It needs at least one and two: give it more data."
             )
-
-
-def count_overlap(tests: Splits, corpus: Path) -> dict[str, int]:
-    """How many of each task's reported examples open with twelve words that the pretraining text has too."""
-    openings = {
-        name: [tuple(e.first.casefold().split()[:OVERLAP_WORDS]) for e in examples] for name, examples in tests.items()
-    }
-    wanted = {opening for each in openings.values() for opening in each}
-    found: set[tuple[str, ...]] = set()
-    for document in documents(corpus, "train"):
-        found |= wanted.intersection(runs_of(document.text.split(), OVERLAP_WORDS))
-    return {name: sum(opening in found for opening in each) for name, each in openings.items()}

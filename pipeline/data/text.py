@@ -13,11 +13,14 @@ SENTENCE_END = re.compile(r"[.!?][\"'\u201d\u2019)\]]*$")
 ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Messrs|Dr|St|No|Gen|Col|Capt|(\w\.)*[A-HJ-Z])\.$")
 
 
+def encoding_of(data: bytes) -> str:
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def decode(data: bytes, name: object) -> str:
     """UTF-8, or UTF-16 with its byte-order mark; every line then ends in a bare newline."""
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
     try:
-        return re.sub(r"\r\n?", "\n", data.decode(encoding))
+        return re.sub(r"\r\n?", "\n", data.decode(encoding_of(data)))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UserError(f"{name}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None

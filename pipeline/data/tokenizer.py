@@ -6,26 +6,30 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.common.files import read_json, write_json
+from pipeline.common.files import read_json, write_json, write_text
 from pipeline.config import settings
-from pipeline.data.pieces import Pieces, train_pieces
+from pipeline.data.merges import Merges, train_merges
+from pipeline.data.pieces import PIECES, Pieces, sample_lines, train_pieces
 from pipeline.data.text import SENTENCE_END
 from pipeline.data.vocabularies import Bytes, Symbols, count_symbols
 
 OPENS_WORD = re.compile(r"\s|\W$")
 
 
+def _open(folder: Path) -> Pieces | Merges | Symbols | Bytes:
+    if (folder / "released.json").exists():
+        return Merges((folder / "merges.json").read_text(encoding="utf-8"), **read_json(folder / "released.json"))
+    config = settings.Tokenizer.model_validate(read_json(folder / "tokenizer.json"))
+    if config.kind == "bpe":
+        return Pieces((folder / "pieces.model").read_bytes(), lossless=config.normalise == "none")
+    if config.kind == "byte-bpe":
+        return Merges((folder / "merges.json").read_text(encoding="utf-8"))
+    return Bytes() if config.kind == "byte" else Symbols(read_json(folder / "symbols.json"), config.kind)
+
+
 class Tokenizer:
-    def __init__(self, folder: Path) -> None:
-        config = settings.Tokenizer.model_validate(read_json(folder / "tokenizer.json"))
-        self.lossless = config.kind in ("bpe", "byte") and config.normalise == "none"
-        self.vocabulary: Pieces | Symbols | Bytes
-        if config.kind == "bpe":
-            self.vocabulary = Pieces((folder / "pieces.model").read_bytes(), self.lossless)
-        elif config.kind == "byte":
-            self.vocabulary = Bytes()
-        else:
-            self.vocabulary = Symbols(read_json(folder / "symbols.json"), config.kind)
+    def __init__(self, source: Path | Merges) -> None:
+        self.vocabulary = _open(source) if isinstance(source, Path) else source
         self.size: int = self.vocabulary.size
         self.end_of_text: int = self.vocabulary.end_of_text
 
@@ -63,10 +67,18 @@ class Tokenizer:
         return self.vocabulary.unknown(text) if isinstance(self.vocabulary, Symbols) else 0
 
 
+def save_released(vocabulary: Merges, folder: Path) -> None:
+    write_text(folder / "merges.json", vocabulary.tokenizer.to_str())
+    write_json(folder / "released.json", {"end_of_text": vocabulary.end_of_text, "size": vocabulary.size})
+
+
 def train_tokenizer(texts: Iterable[str], config: settings.Tokenizer, folder: Path, share: float = 1) -> None:
     """BPE learns from an evenly spread `share` of the lines. Words and characters are counted in all of them."""
     if config.kind == "bpe":
         (folder / "pieces.model").write_bytes(train_pieces(texts, config, share))
+    elif config.kind == "byte-bpe":
+        lines = (f"{line}\n" for line in sample_lines(texts, share))
+        write_text(folder / "merges.json", train_merges(lines, config.vocabulary or PIECES))
     elif config.kind != "byte":
         write_json(folder / "symbols.json", count_symbols(texts, config))
     write_json(folder / "tokenizer.json", config.model_dump())

@@ -33,7 +33,7 @@ def maps_of(model: LanguageModel, tokens: list[int]) -> Tensor:
     """[layers, H, T, T] of the content stream."""
     found: list[Tensor] = []
     hooks = [
-        module.register_forward_pre_hook(lambda attention, inputs: found.append(attention.weights(*inputs)))
+        module.register_forward_pre_hook(lambda attention, inputs: found.append(attention.weights(*inputs[:3])))
         for module in (block.get_submodule("attention") for block in model.layers)
     ]
     model(torch.tensor([tokens], device=model.device))

@@ -29,6 +29,12 @@ class Protocol:
     def reach(self) -> Reach:
         return Reach(self.memory, self.same_length, self.clamp, last=self.segment)
 
+    @property
+    def in_words(self) -> str:
+        if self.method == "memory":
+            return f"with a memory of {self.memory} tokens"
+        return f"in a window of {self.length} tokens with stride {self.segment}"
+
 
 def by_memory(length: int, config: Scoring) -> Protocol:
     if config.same_length:

@@ -15,6 +15,7 @@ from pipeline.data.examples import Example, read_examples, sample
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.evaluation.predictions import prediction_table
 from pipeline.evaluation.scoring import Score, score_continuations
+from pipeline.models.base import LanguageModel
 from pipeline.models.weights import load_model
 from pipeline.training.devices import prepare_device
 from pipeline.training.jobs import Context, Update
@@ -60,6 +61,14 @@ def _best(score: Scorer, options: list[list[tuple[str, str]]], value: Callable[[
 HEURISTICS = {"acceptability": acceptability, "sentiment": sentiment, "answer": answer, "winograd": winograd}
 
 
+def guess(
+    model: LanguageModel, tokenizer: Tokenizer, length: int, task: Task, test: list[Example], train: list[Example]
+) -> pd.DataFrame:
+    score = partial(score_continuations, model, tokenizer, length=length)
+    predictions, truncated = zip(*HEURISTICS[str(task.heuristic)](score, test, train), strict=True)
+    return prediction_table(test, predictions).assign(truncated=truncated)
+
+
 def zero_shot(
     folder: Path,
     context: Context,
@@ -79,7 +88,5 @@ def zero_shot(
     for done, (step, file) in enumerate(snapshots.items()):
         context.send(Update(done, len(snapshots)))
         network = load_model(model, pretrained / file).to(device)
-        score = partial(score_continuations, network, tokenizer, length=length)
-        predictions, truncated = zip(*HEURISTICS[str(task.heuristic)](score, test, train), strict=True)
-        tables.append(prediction_table(test, predictions).assign(truncated=truncated, step=int(step)))
+        tables.append(guess(network, tokenizer, length, task, test, train).assign(step=int(step)))
     pd.concat(tables).to_parquet(folder / "predictions.parquet", index=False)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pipeline.config.settings import Model
 from pipeline.models.positions.base import Positions, per_head
-from pipeline.models.span import Span
+from pipeline.models.span import Cache, Span
 
 
 class Attention(nn.Module):
@@ -19,14 +19,19 @@ class Attention(nn.Module):
         self.qkv = nn.Linear(config.width, 3 * config.heads * per_head(config), bias)
         self.out = nn.Linear(config.heads * per_head(config), config.width, bias)
 
-    def forward(self, x: Tensor, context: Tensor | None = None, span: Span | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, context: Tensor | None = None, span: Span | None = None, cache: Cache | None = None
+    ) -> Tensor:
         """Queries come from x, and keys and values from `context`, which by default is x.
 
-        With no `span`, a position sees itself and what precedes it.
+        With no `span`, a position sees itself and what precedes it. A `cache` that holds anything takes one position.
         """
         q, k, v, added = self._terms(x, context, span)
+        k, v = cache.extend(self, k, v) if cache else (k, v)
         # softmax(q k' / sqrt(d) + added) v
-        mixed = F.scaled_dot_product_attention(q, k, v, added, self.dropout * self.training, is_causal=not span)
+        mixed = F.scaled_dot_product_attention(
+            q, k, v, added, self.dropout * self.training, is_causal=not span and q.size(2) > 1
+        )
         if span and span.blind is not None:
             mixed = mixed.masked_fill(span.blind, 0)
         return self.out(mixed.transpose(1, 2).flatten(2))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from pipeline.common.hashing import derive_seed
 from pipeline.config import registry
 from pipeline.config.settings import Model
-from pipeline.models.span import Memory, Reach
+from pipeline.models.span import Cache, Memory, Reach
 
 
 class LanguageModel(nn.Module):
@@ -31,6 +31,18 @@ class LanguageModel(nn.Module):
     def read(self, tokens: Tensor, memory: Memory, reach: Reach) -> tuple[Tensor, Memory]:
         """One segment of a longer text: its states, and what to carry on. By default that is nothing."""
         return self(tokens)[:, -(reach.last or 0) :], []
+
+    def next_state(self, tokens: Tensor, cache: Cache, length: int) -> Tensor:
+        """The last state [B, state_width] of a text that has grown by one token since `cache` was last passed.
+
+        By default, and once a window has to slide, the last `length` tokens are read afresh.
+        """
+        return self(tokens[:, -length:])[:, -1]
+
+    def _read_on(self, tokens: Tensor, cache: Cache, reach: Reach) -> Tensor:
+        states, cache.memory = self.read(tokens[:, cache.tokens :], cache.memory, reach)
+        cache.tokens = tokens.size(1)
+        return states[:, -1]
 
     def logits(self, states: Tensor) -> Tensor:
         raise NotImplementedError

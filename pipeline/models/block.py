@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from pipeline.config.settings import Model
 from pipeline.models.attention import Attention
-from pipeline.models.span import Span
+from pipeline.models.span import Cache, Span
 
 
 class Block(nn.Module):
@@ -19,12 +19,14 @@ class Block(nn.Module):
         self.feed_forward_norm = nn.LayerNorm(config.width, epsilon)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, context: Tensor | None = None, span: Span | None = None) -> Tensor:
+    def forward(
+        self, x: Tensor, context: Tensor | None = None, span: Span | None = None, cache: Cache | None = None
+    ) -> Tensor:
         if self.pre_norm:
             context = None if context is None else self.attention_norm(context)
-            x = x + self.dropout(self.attention(self.attention_norm(x), context, span))
+            x = x + self.dropout(self.attention(self.attention_norm(x), context, span, cache))
             return x + self._feed_forward(self.feed_forward_norm(x))
-        x = self.attention_norm(x + self.dropout(self.attention(x, context, span)))
+        x = self.attention_norm(x + self.dropout(self.attention(x, context, span, cache)))
         return self.feed_forward_norm(x + self._feed_forward(x))
 
     def _feed_forward(self, x: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from pipeline.models.attention import Attention
 from pipeline.models.base import LanguageModel
 from pipeline.models.block import Block
 from pipeline.models.positions.base import Positions
+from pipeline.models.span import Cache
 
 
 class GPT1(LanguageModel):
@@ -21,11 +22,18 @@ class GPT1(LanguageModel):
             for _ in range(config.layers)
         )
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        h = self.dropout(self.embedding(tokens) + self.positions.weight[: tokens.size(1)])
+    def forward(self, tokens: Tensor, cache: Cache | None = None) -> Tensor:
+        first = cache.tokens if cache else 0
+        h = self.dropout(self.embedding(tokens) + self.positions.weight[first : first + tokens.size(1)])
         for block in self.layers:
-            h = block(h)
+            h = block(h, cache=cache)
         return h
+
+    def next_state(self, tokens: Tensor, cache: Cache, length: int) -> Tensor:
+        if tokens.size(1) > length:
+            return super().next_state(tokens, cache, length)
+        states, cache.tokens = self(tokens[:, cache.tokens :], cache), tokens.size(1)
+        return states[:, -1]
 
     def logits(self, states: Tensor) -> Tensor:
         return states @ self.embedding.weight.T  # tied to the input

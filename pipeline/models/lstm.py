@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pipeline.config.settings import Model
 from pipeline.models.base import LanguageModel
-from pipeline.models.span import Memory, Reach
+from pipeline.models.span import Cache, Memory, Reach
 
 
 class LSTM(LanguageModel):
@@ -33,6 +33,11 @@ class LSTM(LanguageModel):
             h = self.dropout(h)
             kept += [torch.stack(state).detach()] * bool(reach.memory)
         return h[:, -(reach.last or 0) :], kept
+
+    def next_state(self, tokens: Tensor, cache: Cache, length: int) -> Tensor:
+        if tokens.size(1) > length and not self.config.memory:
+            return super().next_state(tokens, cache, length)
+        return self._read_on(tokens, cache, Reach(memory=1))
 
     def logits(self, states: Tensor) -> Tensor:
         return self.projection(states) @ self.embedding.weight.T

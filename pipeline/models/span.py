@@ -1,6 +1,6 @@
 """What a segment's queries see. Axes: T queries; K keys, which are the memory and then the segment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import torch
@@ -49,3 +49,18 @@ class Span:
         """
         (T, K), W = self.visible.shape, len(self.distances)
         return scores.flatten(-2)[..., T - 1 : T * W - 1].unflatten(-1, (T, W - 1))[..., :K]
+
+
+@dataclass
+class Cache:
+    """What a model keeps while it writes a text, so that it reads each token once."""
+
+    tokens: int = 0  # read so far
+    memory: Memory = field(default_factory=list)
+    keys_and_values: dict[object, tuple[Tensor, Tensor]] = field(default_factory=dict)  # of each attention
+
+    def extend(self, attention: object, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+        if earlier := self.keys_and_values.get(attention):
+            k, v = torch.cat([earlier[0], k], 2), torch.cat([earlier[1], v], 2)
+        self.keys_and_values[attention] = k, v
+        return k, v

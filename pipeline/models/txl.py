@@ -9,7 +9,7 @@ from pipeline.models.adaptive import Adaptive
 from pipeline.models.attention import Attention
 from pipeline.models.base import LanguageModel
 from pipeline.models.block import Block
-from pipeline.models.span import Memory, Reach, Span
+from pipeline.models.span import Cache, Memory, Reach, Span
 
 
 class TransformerXL(LanguageModel):
@@ -42,6 +42,12 @@ class TransformerXL(LanguageModel):
                 h, span = h[:, -reach.last :], Span.of(reach.last, K, reach, tokens.device)
             h = block(h, context, span)
         return self.dropout(h), kept
+
+    def next_state(self, tokens: Tensor, cache: Cache, length: int) -> Tensor:
+        """Absolute positions count from the newest token, so with them nothing can be kept."""
+        if self.config.positions in registry.ABSOLUTE or (tokens.size(1) > length and not self.config.memory):
+            return super().next_state(tokens, cache, length)
+        return self._read_on(tokens, cache, Reach(length, same_length=True))
 
     def logits(self, states: Tensor) -> Tensor:
         return self.words.log_probabilities(states)

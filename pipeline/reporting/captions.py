@@ -12,24 +12,32 @@ from pipeline.reporting.results import Results
 def _sizes(results: Results) -> str:
     """Run by run if there are two; else the runs that read alike go together."""
     alike: dict[tuple[str, int, int], list[int]] = {}
-    for run in results.plan.runs:
+    released = [
+        f"{plan.released} as released, {results.pretraining(run)[0]['parameters']:,} parameters at length "
+        f"{plan.trained_length}"
+        for run, plan in results.runs.items()
+        if plan.released
+    ]
+    for run in results.trained:
         record = results.pretraining(run)[0]
         name = f"{run}: " * (len(results.plan.runs) <= 2)
         key = (name, record["tokens"], record["identity"]["pretrain"]["length"])
         alike.setdefault(key, []).append(record["parameters"])
-    return "; ".join(
+    trained = [
         f"{name}{' to '.join(f'{n:,}' for n in sorted({min(counts), max(counts)}))} parameters, "
         f"{tokens:,} tokens at length {length}"
         for (name, tokens, length), counts in alike.items()
-    )
+    ]
+    return "; ".join(trained + released)
 
 
 def scale(results: Results) -> str:
     plan = results.plan
     corpus = plan.corpus + (" (stand-in: these files differ from the published set)" * results.corpus["differs"])
     pilot = " PILOT RUN: other seeds, and no reported example is scored." * plan.pilot
+    made = f"Corpus: {corpus}. Seeds: {len(plan.seeds)}." if results.trained else f"Held-out text: {corpus}."
     return (
-        f"Scale: {_sizes(results)}. Corpus: {corpus}. Seeds: {len(plan.seeds)}. "
+        f"Scale: {_sizes(results)}. {made} "
         f"Settings: profile {plan.profile} of params.yaml, resolved in provenance.json.{pilot}"
     )
 
@@ -58,8 +66,14 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
         )
         found.append(f"Share of examples cut: {', '.join(shares)}.")
     found += _data_notes(results, {cell.column for cell in cells}) + _perplexity_notes(results, cells)
-    tokens = [results.pretraining(run)[0]["tokens"] for run in {cell.run for cell in cells}]
-    if max(tokens) > 1.01 * min(tokens):  # segments of other lengths cannot add up exactly alike
+    runs = dict.fromkeys(cell.run for cell in cells)
+    for name in filter(None, (results.runs[run].released for run in runs)):
+        found.append(
+            f"{name} is one model, so without fine-tuning its intervals cover the examples alone. It has its own "
+            "tokenizer and pretraining text, whose overlap with these sets is not known."
+        )
+    tokens = [results.pretraining(run)[0]["tokens"] for run in runs if run in results.trained]
+    if tokens and max(tokens) > 1.01 * min(tokens):  # segments of other lengths cannot add up exactly alike
         found.append("These runs were pretrained on different numbers of tokens, so the comparison is not even.")
     return found
 
@@ -67,8 +81,9 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
 def rate_notes(results: Results, rows: dict[str, str]) -> list[str]:
     """`rows` holds each row's label."""
     runs = {name: results.plan.rows[name].run for name in rows}
+    trained = [run for run in runs.values() if run in results.trained]
     rates = {
-        "pretraining": {run: results.pretraining(run)[0]["identity"]["pretrain"]["lr"] for run in runs.values()},
+        "pretraining": {run: results.pretraining(run)[0]["identity"]["pretrain"]["lr"] for run in trained},
         "fine-tuning": {rows[name]: results.runs[run].rows[name].finetune.lr for name, run in runs.items()},
     }
     return [
@@ -83,6 +98,8 @@ def encoder_notes(results: Results, rows: dict[str, str]) -> list[str]:
     found, forward = [], []
     for name, label in rows.items():
         run = results.plan.rows[name].run
+        if run not in results.trained:
+            continue
         model, pretrain = (results.pretraining(run)[0]["identity"][group] for group in ("model", "pretrain"))
         aids = ["its positions start as sinusoids"] * model["init_waves"]
         if share := pretrain["short_start"]:
@@ -102,26 +119,52 @@ def encoder_notes(results: Results, rows: dict[str, str]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def prompted_notes(results: Results, cells: list[Cell]) -> list[str]:
+    """The protocol of each of GPT-2's columns; row by row where the windows differ."""
+    prompted = {column for task in results.plan.tasks.values() if task.prompted for column in task.columns}
+    protocols: dict[tuple[str, str], list[str]] = {}
+    for cell in (cell for cell in cells if cell.column in prompted):
+        protocols.setdefault((cell.column, cell.measurement.protocol), []).append(cell.row)
+    rows = len({cell.row for cell in cells})
+    found = [
+        column + f" ({', '.join(own)})" * (len(own) < rows) + f": {protocol}."
+        for (column, protocol), own in protocols.items()
+    ]
+    if "LAMBADA stop-word filter" in prompted:
+        found.append(
+            "The paper's LAMBADA ACC stands beside the filter, which the paper says it used; it gives no word list. "
+            "Others think that it checked the last token alone."
+        )
+    return found
+
+
 def _with(cells: list[Cell], flag: str) -> list[str]:
     return list(dict.fromkeys(cell.column for cell in cells if flag in cell.flags))
 
 
 def _perplexity_notes(results: Results, cells: list[Cell]) -> list[str]:
     scored = [cell for cell in cells if cell.measurement.form in ("perplexity", "bits")]
+    scored = [cell for cell in scored if cell.column in results.plan.layout.perplexities or cell.column.isdigit()]
     if not scored:
         return []
     plan, first, runs = results.plan, scored[0].measurement, {cell.run for cell in scored}
     parts = {Part(kind="perplexity", row=name): row.run for name, row in plan.rows.items() if row.run in runs}
     records = [read_json(next(iter(results.folders(run, p).values())) / "scoring.json") for p, run in parts.items()]
     readings = dict.fromkeys(reading(protocol) for record in records for protocol in record["protocols"])
-    vocabulary = f"{results.pretraining(scored[0].run)[0]['vocabulary']:,} entries ({plan.tokenizer})"
+    unit = f"{scored[0].column}:" if plan.tasks else "Unit:"
+    unit += f" {first.unit.replace('_', ' ')}"
+    if results.trained:
+        size = results.pretraining(results.trained[0])[0]["vocabulary"]
+        unit += f", with a vocabulary of {size:,} entries ({plan.tokenizer})"
     found = [
-        f"Unit: {first.unit.replace('_', ' ')}, with a vocabulary of {vocabulary}. Every row is scored on the same "
+        f"{unit}. Every row is scored on the same "
         f"{first.examples:,} {first.unit.split('_')[-1]}s: {results.tasks[HELD_OUT]['split']}.",
         f"Read by {'; or by '.join(readings)}.",
     ]
     columns = {cell.column: plan.layout.perplexities.get(cell.column) for cell in scored}
     found += [f"{name}: {CHOSEN[column.at]}." for name, column in columns.items() if column]
+    if first.unit == "perplexity_per_token" and not runs <= set(results.trained):
+        found.append("Warning: a released model has other tokens, so its perplexity per token compares with no other.")
     if unknown := records[0]["unknown"]:
         found.append(f"{unknown:,} tokens are not in the vocabulary and count as <unk>, which lowers the figures.")
     return found
@@ -150,7 +193,10 @@ def _data_notes(results: Results, columns: set[str]) -> list[str]:
         found.append(f"{', '.join(abstaining)}: the no-answer threshold is chosen on held-out training data.")
     if tuned := sorted(column for column in columns if column.endswith("best on test")) if abstaining else []:
         found.append(f"{', '.join(tuned)}: it is chosen on the reported split, as it was for the published figures.")
-    for name, about in tasks.items():
-        if count := about["in_pretraining_text"]:
-            found.append(f"{name}: {count} of {about['test']} examples open with words from the pretraining text.")
+    if columns & set(results.plan.layout.perplexities) and HELD_OUT in results.tasks:
+        tasks |= {"the held-out text": results.tasks[HELD_OUT]}
+    counts = {name: about["overlap"] for name, about in tasks.items() if about["overlap"]["found"]}
+    if counts and results.trained:
+        shares = (f"{name} {100 * each['found'] / each['ngrams']:.3g}%" for name, each in counts.items())
+        found.append(f"Warning: some 8-grams of these sets are in the pretraining text: {', '.join(shares)}.")
     return found

@@ -29,6 +29,7 @@ FLAGS = {
     "at-chance": ("c", "not told apart from chance"),
     "not-learnt": ("n", "a seed's pretraining did not beat the unigram model"),
     "truncated": ("t", "some examples were cut to fit"),
+    "simplified": ("l", "the tokenizer does not spell the text exactly, so an easier one was scored"),
     "collapsed": ("x", "a seed gave one answer to every example, while the others learnt"),
     "missing-seed": ("m", "the results of a planned seed are missing"),
     "lower-bound": ("b", "a seed's search reached the end of the grid, so its figure is a lower bound"),
@@ -59,17 +60,17 @@ class Cell:
             "value": value,
             "low": low,
             "high": high,
-            "seeds": len(m.seeds),
+            "seeds": m.models,
             "examples": m.examples,
             "unit": m.unit,
-            "protocol": f"{m.protocol}; {m.statistic} of {len(m.seeds)} seeds",
+            "protocol": m.protocol + f"; {m.statistic} of {m.models} seeds" * (m.models > 1),
             "flags": ";".join(self.flags),
             "published": self.published,
             "median": m.median,
             "chance": m.chance,
             "share_truncated": m.truncated,
             "run": self.run,
-            "by_seed": ";".join(f"{seed}:{each:.5g}" for seed, each in zip(m.seeds, m.by_seed, strict=True)),
+            "by_seed": ";".join(f"{seed}:{each:.5g}" for seed, each in zip(m.seeds, m.by_seed, strict=False)),
             "jobs": ";".join(m.jobs),
         }
 
@@ -77,7 +78,7 @@ class Cell:
         m = self.measurement
         marks = [FLAGS[flag][0] for flag in self.flags if FLAGS[flag][0]]
         marks += [f"{len(m.seeds)} seeds"] if "missing-seed" in m.flags else []
-        digits = {"score": 1, "perplexity": 2, "bits": 2}.get(m.form, 0)
+        digits = {"score": 1, "perplexity": 2, "bits": 2, "count": 2}.get(m.form, 0)
         paper = "" if math.isnan(self.published) else f" ({in_print(self.published, digits)})"
         return (
             (f"{m.median:.{m.digits}f}" if median else m.text()) + (f" [{', '.join(marks)}]" if marks else "") + paper

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 from statsmodels.stats.multitest import multipletests
 
+from pipeline.config.catalogue import catalogue
 from pipeline.config.columns import column_of
 from pipeline.config.settings import Claim
 from pipeline.reporting.measurement import Measurement
@@ -61,9 +62,14 @@ def _judge(results: Results, claim: Claim) -> dict[str, Any]:
 
     def gap(name: str) -> float:
         a, b = (
-            published(plan.paper, table, first, name),
-            published(plan.paper, table, second, claim.worse_column or name),
+            published(plan.paper, where, row, spelt)
+            for row, own in ((first, name), (second, claim.worse_column or name))
+            for where, spelt in [plan.layout.place(table, own)]
         )
+        tasks = catalogue().tasks.values()
+        metric = next((task.columns[name].metric for task in tasks if name in task.columns), "")
+        if metric in ("perplexity", "bits") and name not in plan.layout.perplexities:
+            return math.log(b / a) if metric == "perplexity" else b - a
         if name not in plan.layout.perplexities:
             return a - b
         return better.direction * (math.log(a / b) if better.logarithmic else a - b)

@@ -27,7 +27,7 @@ def length_table(results: Results) -> Table | None:
     plan = results.plan
     rows = {name: results.runs[row.run].rows[name].lengths for name, row in plan.rows.items() if row.shown}
     lengths = sorted({length for each in rows.values() for length in each})
-    if len(lengths) < 2:
+    if len(lengths) < 2 or (plan.layout.ladder and max(map(len, rows.values())) < 2):
         return None
     at = PerplexityColumn(at="trained")
     cells = [

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
+from pipeline.reporting.cells import Cell
 from pipeline.reporting.curves import Curves
 from pipeline.reporting.render import Table
 
@@ -39,6 +41,36 @@ def draw(curves: Curves, scale: str, stem: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False, fontsize=8)
     _save(figure, f"{curves.table.name}: {curves.table.title}", f"Bands are 95% intervals. {scale}", stem)
+
+
+def draw_sizes(panels: dict[str, list[Cell]], sizes: dict[str, int], title: str, caption: str, stem: Path) -> None:
+    """A line for each column through the runs that were trained here, and a star for a released one."""
+    across = min(len(panels), PANELS_ACROSS if len(panels) > 4 else 3)
+    down = -(-len(panels) // across)
+    figure = Figure(figsize=(max(6.0, 3.3 * across), 2.7 * down + 1.4), layout="constrained")
+    for place, (name, cells) in enumerate(panels.items(), 1):
+        axes, points = figure.add_subplot(down, across, place), pd.DataFrame([cell.record() for cell in cells])
+        points = points.assign(x=points.run.map(sizes)).sort_values("x")
+        for (column, line), (colour, marker, dashes) in zip(points.groupby("column", sort=False), cycle(STYLES)):
+            alone = (line.seeds == 1) & (line.seeds.max() > 1 or len(line) == 1)
+            for part, style in ((line[~alone], {"marker": marker, "label": column}), (line[alone], {"marker": "*"})):
+                errors = [(part.value - part.low).fillna(0), (part.high - part.value).fillna(0)]
+                axes.errorbar(part.x, part.value, errors, color=colour, linestyle=dashes, capsize=2, **style)
+        if np.isfinite(chance := points.chance.iloc[0]):
+            axes.axhline(chance, color="0.4", linestyle=":", linewidth=1)
+        unit = points.unit.iloc[0].replace("_pct", " (%)").replace("_", " ")
+        title_of = name + " (stand-in)" * bool(points["flags"].str.contains("stand-in").any())
+        axes.set(xscale="log", xlabel="parameters", ylabel=unit)
+        axes.set_title(title_of, fontsize=9)
+        if points.value.max() > 10 * points.value.min() and "perplexity" in unit:
+            axes.set_yscale("log")
+        if points.x.max() < 100 * points.x.min():
+            axes.set_xticks(points.x.unique(), [EngFormatter(places=0, sep="")(x) for x in points.x.unique()])
+            axes.xaxis.minorticks_off()
+        if points.column.nunique() > 1:
+            axes.legend(frameon=False, fontsize=8)
+        axes.spines[["top", "right"]].set_visible(False)
+    _save(figure, title, f"Bars are 95% intervals, and a dotted line is chance. {caption}", stem)
 
 
 def draw_lengths(table: Table, trained: dict[str, int], scale: str, stem: Path) -> None:

@@ -12,8 +12,9 @@ import numpy as np
 from pipeline.common.files import read_json
 from pipeline.reporting.statistics import Scores, interval, lower_end
 
-# A perplexity or a ratio is held as its logarithm. A length is a point on a grid, and has no interval.
-Form = Literal["score", "perplexity", "bits", "nats", "ratio", "length"]
+# A perplexity or a ratio is held as its logarithm. A length is a point on a grid, and a count is made on the data
+# alone; neither has an interval.
+Form = Literal["score", "perplexity", "bits", "nats", "ratio", "length", "count"]
 
 
 def job_keys(folders: Iterable[Path]) -> list[str]:
@@ -37,7 +38,12 @@ class Measurement:
 
     @property
     def at_chance(self) -> bool:
-        return lower_end(self.scores, np.arange(len(self.seeds))) <= self.chance + 1e-9
+        return not math.isnan(self.chance) and lower_end(self.scores, np.arange(len(self.seeds))) <= self.chance + 1e-9
+
+    @property
+    def models(self) -> int:
+        """How many different ones were scored. The seeds of a released model share all but its fine-tuning."""
+        return min(len(self.seeds), len(set(self.jobs)))
 
     @property
     def logarithmic(self) -> bool:
@@ -54,7 +60,7 @@ class Measurement:
 
     @property
     def digits(self) -> int:
-        return {"perplexity": 2, "bits": 3, "nats": 3}.get(self.form, 1)
+        return {"perplexity": 2, "bits": 3, "nats": 3, "count": 2}.get(self.form, 1)
 
     @property
     def median(self) -> float:

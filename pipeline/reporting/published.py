@@ -33,3 +33,7 @@ def published_parameters(paper: str, table: str, row: str) -> str:
 
 def published_rows(paper: str, table: str) -> list[str]:
     return list(dict.fromkeys(key[2] for key in _figures() if key[:2] == (paper, table)))
+
+
+def published_columns(paper: str, table: str) -> set[str]:
+    return {key[3] for key in _figures() if key[:2] == (paper, table)}

@@ -12,11 +12,13 @@ from pipeline.common.files import read_json
 from pipeline.config.catalogue.entries import PerplexityColumn
 from pipeline.config.parts import finetune_of
 from pipeline.config.plans import HELD_OUT, PRETRAINING, EvaluatePlan, Part, ReportPlan
-from pipeline.reporting.measurement import Measurement, job_keys
-from pipeline.reporting.metrics import UNITS, by_example, chance, metric_function, subset
+from pipeline.reporting.measurement import Form, Measurement, job_keys
+from pipeline.reporting.metrics import UNITS, by_example, chance, metric_function, rows_for, subset
 from pipeline.reporting.perplexity import measure_perplexity
+from pipeline.reporting.protocols import protocol_of
 from pipeline.reporting.statistics import Scores, combine, lower_end, measure
 
+FORMS: dict[str, Form] = {"loss": "nats", "perplexity": "perplexity", "bits": "bits"}
 LEARNT = 0.98  # a run has learnt if its held-out loss is below this share of the unigram model's
 
 
@@ -27,6 +29,7 @@ class Results:
             if not (self.folder / run / "plan.json").exists():
                 raise UserError(f"{self.folder / run} holds no results. `dvc repro evaluate@{run}` makes them.")
         self.runs = {run: EvaluatePlan.read(self.folder / run / "plan.json") for run in plan.runs}
+        self.trained = [run for run, each in self.runs.items() if not each.released]
         self.tasks = {t: a for run in plan.runs for t, a in read_json(self.folder / run / "tasks.json").items()}
         self.sources = read_json(plan.folders / "sources.json")
         self.corpus = next(iter(self.sources.values()))
@@ -44,8 +47,12 @@ class Results:
         folders = self.folders(run, PRETRAINING).values()
         return [read_json(folder / "pretraining.json") | read_json(folder / "job.json") for folder in folders]
 
+    def unlearnt(self, run: str) -> list[int]:
+        seeds = zip(self.folders(run, PRETRAINING), self.pretraining(run), strict=True) if run in self.trained else []
+        return [seed for seed, record in seeds if record["held_out_loss"] >= LEARNT * record["unigram_loss"]]
+
     def learnt(self, run: str) -> bool:
-        return all(seed["held_out_loss"] < LEARNT * seed["unigram_loss"] for seed in self.pretraining(run))
+        return not self.unlearnt(run)
 
     def run_flags(self, run: str, seeds: list[int]) -> frozenset[str]:
         """Of a figure that rests on the corpus and the pretraining alone."""
@@ -97,42 +104,48 @@ class Results:
         column, folders = task.columns[name], [self.folders(run, part)[seed] for seed in seeds]
         tables = [subset(pd.read_parquet(folder / "predictions.parquet"), column) for folder in folders]
         tables = [table if step is None else table[table.step == step] for table in tables]
-        values = np.stack([table[["prediction", "label"]].to_numpy() for table in tables])  # [S, N, 2]
         groups, units = tables[0].group.to_numpy(), f"{part.task} {column.subset}"
         if len(set(groups)) < 2:
-            raise UserError(f"{name} was scored on one independent example. Raise zero_shot.examples.")
+            raise UserError(f"{name} has one independent example. Raise zero_shot.examples or prompting.first.")
         if own := [each for table in tables if (each := by_example(table, column.metric)) is not None]:
             scores = measure(np.stack(own), groups, None, units)
         else:
+            values = np.stack([rows_for(table, column.metric) for table in tables])
             scores = measure(values, groups, metric_function(column.metric), units)
 
-        zero_shot = part.kind == "zero-shot"
+        zero_shot = part.kind == "zero-shot" or task.prompted
         pretrained = zero_shot or finetune_of(self.runs[run], part).transfer != "none"
         level, truncated = chance(tables[0], task, column), float(tables[0].truncated.mean())
-        varied = np.ptp(values[..., 0], axis=1) > 0
+        varied = np.array([task.prompted or table.prediction.nunique() > 1 for table in tables])
         collapsed = [] if zero_shot else [f"seed {seeds[n]} on {name}" for n in _collapsed(scores, varied, level)]
         flags = {
-            "stand-in": about["differs"] or (self.corpus["differs"] and (pretrained or task.probe)),
+            "stand-in": about["differs"]
+            or (self.corpus["differs"] and ((pretrained and run in self.trained) or task.probe)),
             "probe": task.probe,
             "not-learnt": pretrained and not self.learnt(run),
             "truncated": truncated,
+            "simplified": task.prompted and tables[0].simplified.any(),
             "collapsed": collapsed,
             "missing-seed": len(self.folders(run, part)) < len(self.plan.seeds),
         }
         if zero_shot or task.kind == "cloze":
-            how = f"zero-shot {task.heuristic} heuristic" if zero_shot else "gaps filled from the left, with no memory"
+            how = protocol_of(task, column, tables[0]) if zero_shot else "gaps filled from the left, with no memory"
         else:
             how = f"fine-tuned on {read_json(folders[0] / 'finetuning.json')['examples']} examples"
         if task.unanswerable:
             chosen_on = "the reported split" if column.metric.endswith("-on-test") else "held-out training data"
             how += f"; no-answer threshold chosen on {chosen_on}"
-        scored = about["split"] + (" (a sample)" if len(tables[0]) < about["test"] and not column.subset else "")
+        scored, examples = about["split"], len(tables[0])
+        if examples < about["test"] and (task.prompted or not column.subset):
+            scored += f" (the first {examples:,} of {about['test']:,})" if task.prompted else " (a sample)"
+        if task.kind == "text" or column.metric == "confident-exact":
+            examples = int(values[0, :, 1].sum())
         return Measurement(
             scores=scores,
             seeds=list(seeds),
-            form="nats" if column.metric == "loss" else "score",
+            form=FORMS.get(column.metric, "score"),
             chance=level,
-            examples=len(tables[0]),
+            examples=examples,
             truncated=truncated,
             unit=UNITS[column.metric],
             protocol=f"{how}; scored on {scored}",

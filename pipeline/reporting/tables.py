@@ -6,9 +6,9 @@ from statistics import mean
 import pandas as pd
 
 from pipeline.config.columns import available_columns, column_of
-from pipeline.reporting.captions import caption, encoder_notes, notes, rate_notes, scale
+from pipeline.reporting.captions import caption, encoder_notes, notes, prompted_notes, rate_notes, scale
 from pipeline.reporting.cells import Cell
-from pipeline.reporting.published import in_print, published, published_parameters, published_rows
+from pipeline.reporting.published import in_print, published, published_columns, published_parameters, published_rows
 from pipeline.reporting.render import Grid, Table, panels
 from pipeline.reporting.results import Results
 
@@ -32,7 +32,7 @@ def as_published(paper: str, table: str, columns: list[str]) -> Grid:
 def _facts(results: Results, table: str, row: str, label: str) -> dict[str, str]:
     """The columns that say what a row is."""
     record = results.pretraining(results.plan.rows[row].run)[0]
-    if results.plan.layout.tables[table].all_rows:
+    if results.plan.layout.tables[table].all_rows and "pretrain" in record["identity"]:
         segment = record["identity"]["pretrain"]["length"]
         return {"Segment": str(segment), "Activations, MB": f"{record['activation_bytes'] / 1e6:.1f}"}
     if table != results.plan.layout.ablation:
@@ -50,25 +50,29 @@ def _columns(name: str, shown: list[str], results: Results) -> list[str]:
     return main or ([] if set(tasks[name].columns) <= set(shown) else [whole])
 
 
+def _cell(results: Results, table: str, row: str, label: str, column: str) -> Cell:
+    """A column that the paper has in its running text is recorded under that section."""
+    plan = results.plan
+    where, spelt = plan.layout.place(table, column)
+    paper = published(plan.paper, where, label, spelt)
+    return Cell(where if spelt == column else table, label, column, plan.rows[row].run, results.row(row, column), paper)
+
+
 def paper_table(results: Results, name: str) -> Table | None:
     """None if the study fills none of its cells. The study's own table also gets every task that it lacks."""
     plan = results.plan
     layout, own = plan.layout.tables[name], name == plan.layout.ablation
     available = [*available_columns(plan.tasks, plan.layout), *plan.layout.perplexities]
     columns = [column for column in layout.columns if column in available]
-    lacking = [column for column in layout.columns if column not in columns]
+    places = (plan.layout.place(name, column) for column in layout.columns if column not in columns)
+    lacking = [column for table, column in places if table == name and column in published_columns(plan.paper, name)]
     if own:
         labels = {key: row.label for key, row in plan.rows.items() if row.shown}
         wanted = [*plan.tasks, *(claim.column for claim in plan.claims.values())]
         columns = list(dict.fromkeys(columns + [c for each in wanted for c in _columns(each, columns, results)]))
     else:
         labels = {key: label for key, label in layout.rows.items() if key in plan.rows}
-    cells = [
-        Cell(name, label, c, plan.rows[row].run, results.row(row, c), published(plan.paper, name, label, c))
-        for row, label in labels.items()
-        for c in columns
-        if results.fills(row, c)
-    ]
+    cells = [_cell(results, name, r, label, c) for r, label in labels.items() for c in columns if results.fills(r, c)]
     if not cells or (layout.all_rows and labels != layout.rows):
         return None
 
@@ -78,7 +82,7 @@ def paper_table(results: Results, name: str) -> Table | None:
     if own and plan.layout.median:
         grids += panels(grid_of(cells, "Median of seeds", median=True))
     remarks = [*filter(None, [layout.note]), *notes(results, cells), *rate_notes(results, labels)]
-    remarks += encoder_notes(results, labels)
+    remarks += encoder_notes(results, labels) + prompted_notes(results, cells)
     if lacking:
         grids.append(as_published(plan.paper, name, lacking))
         remarks.append('"As published" holds the paper\'s figures for the columns that this profile does not fill.')
@@ -116,13 +120,13 @@ def claims_table(results: Results, claims: pd.DataFrame) -> Table:
 
 def pretraining_summary(results: Results) -> pd.DataFrame:
     lines = []
-    for run in results.plan.runs:
+    for run in results.trained:
         seeds = results.pretraining(run)
         losses = [seed["held_out_loss"] for seed in seeds]
         line = {"run": run} | {key: seeds[0][key] for key in ("parameters", "vocabulary", "tokens", "unigram_loss")}
         line |= {"held_out_loss": mean(losses), "lowest": min(losses), "highest": max(losses)}
         lines.append(line | {"seeds": len(seeds), "learnt": results.learnt(run), "stand_in": results.corpus["differs"]})
-    return pd.DataFrame(lines)
+    return pd.DataFrame(lines) if lines else pd.DataFrame(columns=["run", "held_out_loss"])
 
 
 def pretraining_table(results: Results, summary: pd.DataFrame) -> Table:

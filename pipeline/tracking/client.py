@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import socket
 import time
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ ENVIRONMENT = {
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
 }
+NOT_IN_A_NAME = re.compile(r"[^/\w.\- ]")  # MLflow refuses a metric with one
 
 
 class Point(NamedTuple):
@@ -136,7 +138,8 @@ class RunLog:
     def log(self, points: Iterable[Point]) -> None:
         from mlflow.entities import Metric
 
-        new = [point for point in dict.fromkeys(points) if point not in self.logged]
+        named = (point._replace(key=NOT_IN_A_NAME.sub("", point.key)) for point in points)
+        new = [point for point in dict.fromkeys(named) if point not in self.logged]
         now = int(1000 * time.time())
         if new:
             self.mlflow.log_batch(self.id, [Metric(key, value, now, step) for key, step, value in new])

@@ -17,16 +17,21 @@ from pipeline.tracking.client import Entry, Point
 
 
 def entry(
-    plan: EvaluatePlan, row: str, pretraining: dict[str, Any], keys: Iterable[str], started: float | None = None
+    plan: EvaluatePlan,
+    row: str,
+    seed: int,
+    pretraining: dict[str, Any],
+    keys: Iterable[str],
+    started: float | None = None,
 ) -> Entry:
     """`pretraining` is that job's identity, and `keys` are those of the row's evaluations, if they are known."""
-    seed, keys = pretraining["seed"], sorted(keys)
-    params = {"row": row, "seed": seed, "model": pretraining["model"], "pretrain": pretraining["pretrain"]}
+    keys, pretraining = sorted(keys), pretraining | {"seed": seed}
+    params = {"row": row} | {k: pretraining[k] for k in ("seed", "model", "pretrain", "released") if k in pretraining}
     tags = {"profile": plan.profile, "row": row, "run": plan.run, "seed": str(seed)}
     if keys:
         tags |= _stand_ins(plan)
         own = plan.rows[row]
-        params |= {"finetune": own.finetune.model_dump()} if own.tasks else {}
+        params |= {"finetune": own.finetune.model_dump()} if any(not plan.tasks[t].prompted for t in own.tasks) else {}
         params |= {"perplexity": own.scoring.model_dump() | {"lengths": own.lengths}} if own.lengths else {}
     return Entry(
         study=plan.study,

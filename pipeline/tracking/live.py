@@ -94,11 +94,13 @@ class Tracker:
         if run not in self.logs:
             (row, seed), jobs = run, self.jobs[run]
             if jobs[0].part == PRETRAINING:
-                self.logs[run] = self.client.open(entry(self.plan, row, jobs[0].job.identity, []))
+                self.logs[run] = self.client.open(entry(self.plan, row, seed, jobs[0].job.identity, []))
             else:
                 model = self.plan.folders / "models" / self.plan.run / f"seed-{seed}"
                 identity = read_json(model / "job.json")["identity"]
-                log = self.logs[run] = self.client.open(entry(self.plan, row, identity, (j.job.key for j in jobs)))
+                log = self.logs[run] = self.client.open(
+                    entry(self.plan, row, seed, identity, (j.job.key for j in jobs))
+                )
                 if log and row in self.plan.rows_with(PRETRAINING):
                     log.log(result_points(self.plan, PRETRAINING, model))
         return self.logs[run]

@@ -46,7 +46,7 @@ def _replay_run(client: Client, plan: EvaluatePlan, results: Path, row: str, see
     keys = job_keys(folder for part, folder in folders.items() if part != PRETRAINING)
     times = [time for folder in folders.values() for time in read_json(folder / "timings.json").values()]
     pretraining = read_json(results / PRETRAINING.path(seed) / "job.json")["identity"]
-    log = client.open(entry(plan, row, pretraining, keys, min(times)))
+    log = client.open(entry(plan, row, seed, pretraining, keys, min(times)))
     if log:
         log.log(point for part, folder in folders.items() for point in result_points(plan, part, folder))
         log.log(average_points(plan, log.logged))

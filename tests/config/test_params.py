@@ -70,7 +70,7 @@ def test_each_level_overrides_the_ones_before_it(tmp_path):
         (study(model=None), ["studies.gpt1.model", "pairs"]),
         (study(finetune={"transfer": "some"}), ["finetune.transfer should be 'all' or 'none' or"]),
         ({"profile": "qick"}, ["profile is 'qick'", "nearest is 'quick'"]),
-        (study(model={"family": "gpt"}), ["model.family", "nearest is 'gpt1'"]),
+        (study(model={"family": "gpt"}), ["model.family", "nearest is 'gpt2'"]),
         (study(model={"width": 64, "heads": 5}), ["model.heads", "nearest valid value is 4"]),
         (study(pretrain={"length": 4096}), ["pretrain.length", "model.context"]),
         (study(finetune={"length": 4096}), ["finetune.length", "untrained positions"]),

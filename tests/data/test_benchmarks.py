@@ -35,7 +35,7 @@ def test_words_are_numbered_by_falling_frequency_and_each_line_has_an_end(tmp_pa
     tokenizer = trained(tmp_path, " b a a \n \na a b c d b b a\n", kind="word", min_count=2)
     assert tokenizer.vocabulary.symbols == ["a", "b", "\n", "<unk>"]
     assert tokenizer.encode(" a  c <unk>\n \nb") == [0, 3, 3, 2, 2, 1] and tokenizer.end_of_text == 2
-    assert tokenizer.unknown("a c <unk>") == 1 and not tokenizer.lossless
+    assert tokenizer.unknown("a c <unk>") == 1
     assert trained(tmp_path, " ".join(map(str, range(999))), kind="word", vocabulary=300).size == 300
 
 

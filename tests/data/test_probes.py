@@ -12,10 +12,8 @@ from pipeline.common.errors import UserError
 from pipeline.config.catalogue import catalogue
 from pipeline.config.settings import Probes
 from pipeline.data.corpus import SPLITS, documents, split_corpus
-from pipeline.data.examples import Example
 from pipeline.data.probes import PROBES, Passage, build_probe, held_out_passages, word_order
 from pipeline.data.sources import fetch
-from pipeline.data.tasks import count_overlap
 from pipeline.data.text import sentences
 from tests.helpers import made_up_text
 
@@ -70,7 +68,6 @@ def test_a_sentence_that_every_document_repeats_enters_no_probe(tmp_path):
     corpus_of(tmp_path, [f"{made_up_text(n, 5)} {refrain}" for n in range(10)])
     passages = [passage for part in held_out_passages(tmp_path, 10).values() for passage in part]
     assert passages and not any("plenty" in passage.words + passage.before for passage in passages)
-    assert count_overlap({"t": [Example(refrain.upper(), 0), Example("Other " + refrain, 0)]}, tmp_path) == {"t": 1}
 
 
 def test_no_probe_text_is_in_the_pretraining_text(sotu):

@@ -26,9 +26,28 @@ def test_any_text_comes_back_unchanged(tokenizer, text):
     assert tokenizer.end_of_text not in ids
 
 
+@pytest.fixture(scope="module")
+def byte_level(tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("merges"), [made_up_text(0) + " dog's 12dog.\n" * 99], kind="byte-bpe")
+
+
+@settings(max_examples=200, deadline=None)
+@given(strategies.text())
+@example("a <|endoftext|> b")
+def test_byte_level_bpe_loses_nothing_and_no_text_spells_its_end(byte_level, text):
+    ids = byte_level.encode(text)
+    assert byte_level.decode(ids) == text and byte_level.end_of_text == byte_level.size - 1 not in ids
+
+
+def test_byte_level_merges_stay_within_gpt2s_chunks_and_are_the_same_each_time(byte_level, tmp_path):
+    pieces = [byte_level.decode([n]) for n in byte_level.encode(" dog's  12dog.")]
+    assert pieces == [" dog", "'s", " ", " 12", "dog", "."]
+    again = trained(tmp_path, [made_up_text(0) + " dog's 12dog.\n" * 99], kind="byte-bpe")
+    assert again.vocabulary.tokenizer.to_str() == byte_level.vocabulary.tokenizer.to_str()
+
+
 def test_normalisation_happens_only_when_asked_for(tmp_path):
     tokenizer = trained(tmp_path, [made_up_text(0)], normalise="nfkc-lowercase")
-    assert not tokenizer.lossless
     assert tokenizer.decode(tokenizer.encode("The  \ufb01ne\nDog")) == "the fine dog"
 
 

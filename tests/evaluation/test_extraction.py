@@ -33,6 +33,7 @@ KINDS = [
     {"vocabulary": 420},
     {"vocabulary": 420, "normalise": "nfkc-lowercase"},
     {"kind": "byte"},
+    {"kind": "byte-bpe", "vocabulary": 400},
     {"kind": "character"},
 ]
 

@@ -32,7 +32,7 @@ def test_a_text_longer_than_the_window_is_scored_as_far_as_it_fits(tokenizer):
 
 def scorer(table):
     """Stands in for a model: each (context, continuation) has the given log-probability and token count."""
-    return lambda requests: [Score(*table[request], truncated=False) for request in requests]
+    return lambda requests: [Score([total / max(1, n)] * n, False) for total, n in map(table.get, requests)]
 
 
 def predictions(heuristic, table, test, train=()):

@@ -1,7 +1,5 @@
 """XLNet and BERT against transformers, and what must hold of their masks."""
 
-import re
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,6 +7,7 @@ from transformers import BertConfig, BertForPreTraining, XLNetConfig, XLNetLMHea
 
 from pipeline.config.settings import Model
 from pipeline.evaluation.attention_maps import maps_of
+from pipeline.exchange.layouts import views
 from pipeline.models.base import build_model, count_parameters
 from pipeline.models.bert import BERT
 from pipeline.models.encoder import Text, pick
@@ -32,66 +31,8 @@ def pairs():
     return tokens, (place > first).long() + (place == end - 1), place < end
 
 
-def xlnet_parts(name, tensor):
-    """One of our tensors as transformers names and lays it out."""
-    top = {"embedding.weight": "word_embedding.weight", "query": "mask_emb"}
-    if not name.startswith("layers"):
-        return (
-            {f"transformer.{top[name]}": tensor}
-            if name in top
-            else {"lm_loss.bias": tensor}
-            if name == "output_bias"
-            else {}
-        )
-    _, n, own = name.split(".", 2)
-    module, _, kind = own.rpartition(".")
-    if module == "attention.qkv":
-        parts = {f"rel_attn.{key}": each.T.reshape(D, H, -1) for key, each in zip("qkv", tensor.chunk(3), strict=True)}
-    elif module == "attention.out":
-        parts = {"rel_attn.o": tensor.reshape(D, H, -1)}
-    elif module == "attention.positions.w_r":
-        parts = {"rel_attn.r": tensor.T.reshape(D, H, -1)}
-    elif kind == "s":
-        parts = {"rel_attn.seg_embed": tensor.permute(2, 0, 1)}
-    elif module == "attention.positions":
-        parts = {f"rel_attn.r_{dict(u='w', v='r', b='s')[kind]}_bias": tensor[:, 0]}  # noqa: C408
-    else:
-        names = {"attention_norm": "rel_attn.layer_norm", "up": "ff.layer_1", "down": "ff.layer_2"}
-        parts = {f"{names.get(module, 'ff.layer_norm')}.{kind}": tensor}
-    return {f"transformer.layer.{n}.{key}": each for key, each in parts.items()}
-
-
-BERT_NAMES = {
-    r"^embedding": "bert.embeddings.word_embeddings",
-    r"^positions": "bert.embeddings.position_embeddings",
-    r"^types": "bert.embeddings.token_type_embeddings",
-    r"^input_norm": "bert.embeddings.LayerNorm",
-    r"^pooler.0": "bert.pooler.dense",
-    r"^next_sentence": "cls.seq_relationship",
-    r"^transform.0": "cls.predictions.transform.dense",
-    r"^output_norm": "cls.predictions.transform.LayerNorm",
-    r"^output_bias": "cls.predictions.bias",
-    r"^layers": "bert.encoder.layer",
-    r"attention\.out": "attention.output.dense",
-    r"attention_norm": "attention.output.LayerNorm",
-    r"\.up": ".intermediate.dense",
-    r"\.down": ".output.dense",
-    r"feed_forward_norm": "output.LayerNorm",
-}
-
-
-def bert_parts(name, tensor):
-    for ours, theirs in BERT_NAMES.items():
-        name = re.sub(ours, theirs, name)
-    if "qkv" not in name:
-        return {name: tensor}
-    return {
-        name.replace("qkv", f"self.{key}"): t for key, t in zip(("query", "key", "value"), tensor.chunk(3), strict=True)
-    }
-
-
-def copy_weights(ours, reference, parts):
-    weights = {key: each for item in ours.named_parameters() for key, each in parts(*item).items()}
+def copy_weights(ours, reference):
+    weights = {key: each for item in ours.named_parameters() for key, each in views(ours.config, *item).items()}
     theirs = dict(reference.named_parameters())
     assert set(weights) == set(theirs)
     for name, tensor in weights.items():
@@ -99,8 +40,10 @@ def copy_weights(ours, reference, parts):
     return reference.eval()
 
 
-def assert_same_gradients(ours, reference, parts):
-    gradients = {k: t for n, p in ours.named_parameters() if p.grad is not None for k, t in parts(n, p.grad).items()}
+def assert_same_gradients(ours, reference):
+    gradients = {
+        k: t for n, p in ours.named_parameters() if p.grad is not None for k, t in views(ours.config, n, p.grad).items()
+    }
     for name, parameter in reference.named_parameters():
         assert parameter.grad.abs().max() > 1e-5 or name.endswith("key.bias"), name  # the softmax ignores that one
         close(gradients[name], parameter.grad)
@@ -118,7 +61,7 @@ def xlnet_and_reference(memory=0, **options):
         mem_len=memory or None,
         **options,
     )
-    return ours, copy_weights(ours, XLNetLMHeadModel(config), xlnet_parts)
+    return ours, copy_weights(ours, XLNetLMHeadModel(config))
 
 
 @pytest.mark.parametrize("bidirectional", [False, True])
@@ -150,7 +93,7 @@ def test_xlnet_logits_memory_and_gradients_match_the_reference(bidirectional, si
         close(ours.logits(states), expected.logits)
         close(everything[:, 12:], states)
         close(memory, [each.transpose(0, 1) for each in mems or []])
-    assert_same_gradients(ours, reference, xlnet_parts)
+    assert_same_gradients(ours, reference)
 
 
 def test_xlnets_content_stream_matches_the_reference_padded_on_the_left():
@@ -178,7 +121,7 @@ def test_bert_logits_and_gradients_match_the_reference_which_has_cls_first():
         max_position_embeddings=12,
         pad_token_id=None,
     )
-    reference = copy_weights(ours, BertForPreTraining(config), bert_parts)
+    reference = copy_weights(ours, BertForPreTraining(config))
     (tokens, segments, real), follows = pairs(), torch.tensor([0, 1, 1, 0])
     places = torch.tensor([[0, 3], [1, 7], [2, 8], [4, 6]])
     targets, masked = pick(tokens, places), tokens.scatter(1, places, MASK)
@@ -187,15 +130,15 @@ def test_bert_logits_and_gradients_match_the_reference_which_has_cls_first():
         attention_mask=real.long(),
         token_type_ids=F.pad(segments.clamp(max=1), (1, -1)),
         labels=torch.full_like(tokens, -100).scatter(1, places + 1, targets),
-        next_sentence_label=follows,
+        next_sentence_label=1 - follows,
     )
     states = ours.encode(Text(masked, LENGTHS), torch.cat([LENGTHS[:, None] - 1, places], 1))[0]
     logits, relation = ours.logits(states[:, 1:]), ours.next_sentence(ours.pooler(states[:, 0]))
     (F.cross_entropy(logits.mT, targets) + F.cross_entropy(relation, follows) + expected.loss).backward()
     close(logits, pick(expected.prediction_logits, places + 1))
-    close(relation, expected.seq_relationship_logits)
+    close(relation.flip(1), expected.seq_relationship_logits)
     close(pick(ours.encode(Text(masked, LENGTHS))[0], places), states[:, 1:])
-    assert_same_gradients(ours, reference, bert_parts)
+    assert_same_gradients(ours, reference)
 
 
 def test_bert_at_the_papers_size_has_the_parameters_of_the_reference():

@@ -1,43 +1,29 @@
 import pytest
 import torch
-from transformers import OpenAIGPTConfig, OpenAIGPTLMHeadModel
+from transformers import GPT2Config, GPT2LMHeadModel, OpenAIGPTConfig, OpenAIGPTLMHeadModel
 
 from pipeline.config.settings import Model, Pretrain
 from pipeline.data.tokens import TokenStore
+from pipeline.exchange.layouts import views
 from pipeline.models.base import build_model, count_parameters
 from pipeline.models.gpt1 import GPT1
+from pipeline.models.gpt2 import GPT2
 from pipeline.models.weights import load_model, save_weights
 from pipeline.objectives.causal import Causal
 from tests.helpers import MODELS, randomise
 
-NAMES = {
-    "embedding": "tokens_embed",
-    "positions": "positions_embed",
-    "layers": "h",
-    "attention.qkv": "attn.c_attn",
-    "attention.out": "attn.c_proj",
-    "attention_norm": "ln_1",
-    "up": "mlp.c_fc",
-    "down": "mlp.c_proj",
-    "feed_forward_norm": "ln_2",
-}
 
-
-def as_theirs(name, tensor):
-    for ours, theirs in NAMES.items():
-        name = name.replace(ours, theirs)
-    return f"transformer.{name}", tensor.T if ".c_" in name and tensor.dim() == 2 else tensor
-
-
-def test_gpt1_logits_and_gradients_match_the_reference(prepared, tokenizer):
-    config = Model(layers=3, width=24, heads=4, inner=96, context=16, dropout=0.0)
+@pytest.mark.parametrize(
+    ("family", "theirs", "their_config"),
+    [("gpt1", OpenAIGPTLMHeadModel, OpenAIGPTConfig), ("gpt2", GPT2LMHeadModel, GPT2Config)],
+)
+def test_a_gpts_logits_and_gradients_match_the_reference(prepared, tokenizer, family, theirs, their_config):
+    config = Model(family=family, layers=3, width=24, heads=4, inner=96, context=16, dropout=0.0)
     ours = randomise(build_model(config, tokenizer.size, seed=0))
-    reference = OpenAIGPTLMHeadModel(
-        OpenAIGPTConfig(vocab_size=tokenizer.size, n_positions=16, n_embd=24, n_layer=3, n_head=4)
-    ).eval()
+    reference = theirs(their_config(vocab_size=tokenizer.size, n_positions=16, n_embd=24, n_layer=3, n_head=4)).eval()
     theirs = dict(reference.named_parameters())
     assert len(theirs) == len(list(ours.parameters()))
-    for name, tensor in (as_theirs(*item) for item in ours.named_parameters()):
+    for name, tensor in (views(config, *item).popitem() for item in ours.named_parameters()):
         theirs[name].data.copy_(tensor)
 
     objective = Causal(TokenStore(prepared / "tokens", "train"), Pretrain(batch=3, length=15), seed=0)
@@ -49,7 +35,7 @@ def test_gpt1_logits_and_gradients_match_the_reference(prepared, tokenizer):
 
     torch.testing.assert_close(ours.logits(ours(window)), expected.logits, atol=1e-5, rtol=0)
     torch.testing.assert_close(loss, expected.loss, atol=1e-5, rtol=0)
-    for name, gradient in (as_theirs(name, parameter.grad) for name, parameter in ours.named_parameters()):
+    for name, gradient in (views(config, name, p.grad).popitem() for name, p in ours.named_parameters()):
         assert gradient.abs().max() > 1e-4, name
         torch.testing.assert_close(gradient, theirs[name].grad, atol=1e-5, rtol=0)
 
@@ -58,6 +44,27 @@ def test_gpt1_at_the_papers_size_has_the_papers_parameters():
     with torch.device("meta"):
         model = GPT1(Model(layers=12, width=768, heads=12, inner=3072, context=512), 40478)
     assert count_parameters(model) == 116_534_784
+
+
+@pytest.mark.parametrize(("layers", "width", "count"), [(12, 768, 124_439_808), (48, 1600, 1_557_611_200)])
+def test_gpt2_has_the_parameters_of_the_released_models(layers, width, count):
+    with torch.device("meta"):
+        config = Model(family="gpt2", layers=layers, width=width, heads=width // 64, inner=4 * width, context=1024)
+        assert count_parameters(GPT2(config, 50257)) == count
+
+
+def test_gpt2_starts_its_residual_layers_and_positions_smaller():
+    weights = build_model(Model(family="gpt2", layers=8, width=64, inner=256), 500, 0).state_dict()
+    names = [
+        "embedding",
+        "positions",
+        "layers.3.up",
+        "layers.3.down",
+        "layers.3.attention.qkv",
+        "layers.3.attention.out",
+    ]
+    expected = [0.02, 0.01, 0.02, 0.005, 0.02, 0.005]
+    assert [float(weights[f"{name}.weight"].std()) for name in names] == pytest.approx(expected, rel=0.05)
 
 
 @pytest.mark.parametrize("family", MODELS)

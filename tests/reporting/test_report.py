@@ -40,7 +40,7 @@ def make_results(accuracies, tasks=("sst2",), column="sst2", differs=(), unlearn
     for run in ("gpt1-transformer", "gpt1-lstm"):
         plan, folder = EvaluatePlan.read(plan_file(f"evaluate@{run}")), RESULTS / run
         write_json(folder / "plan.json", plan.model_dump())
-        about = {"split": "development set", "test": examples, "unverified": [], "in_pretraining_text": 0}
+        about = {"split": "development set", "test": examples, "unverified": [], "overlap": {"found": 0}}
         write_json(folder / "tasks.json", {task: about | {"differs": [task] * (task in differs)} for task in tasks})
         for seed in plan.seeds:
             summary = {"parameters": 1000 + len(run), "vocabulary": 9, "tokens": 99, "device": "cpu", "weights": {}}

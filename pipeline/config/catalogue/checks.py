@@ -11,6 +11,15 @@ FIELDS = {
     "similarity": {"first", "second", "label"},
     "choice": {"first", "choices", "label"},
 }
+PROMPTED = {
+    "last-word": ["perplexity", "last-word", "last-token", "stop-word-filter"],
+    "text": ["perplexity", "bits"],
+    "blank": ["partial", "full", "partial-two-spaces"],
+    "dialogue": ["answer-f1", "exact"],
+    "question": ["answer-f1", "exact", "confident-exact"],
+    "summary": ["rouge1", "rouge2", "rougeLsum", "rouge-mean"],
+    "translation": ["bleu"],
+}
 
 
 def check_tasks(known: Catalogue) -> None:
@@ -27,6 +36,8 @@ def check_tasks(known: Catalogue) -> None:
 
 
 def _metrics(task: Task) -> list[str]:
+    if task.prompted:
+        return PROMPTED[task.kind]
     if task.kind in ("extraction", "cloze"):
         return list(get_args(AnswerMetric)) if task.kind == "extraction" else ["loss"]
     if task.regression:
@@ -36,7 +47,10 @@ def _metrics(task: Task) -> list[str]:
 
 def _check_files(known: Catalogue, task: Task, key: str) -> None:
     one_of(task.source, known.sources, f"{key}.source", "a source")
-    require(task.train, f"{key}.train", "is empty. Name the file to train on.")
+    if task.prompted:
+        require(task.test or task.dev, f"{key}.test", "is empty. Name the file to score.")
+    else:
+        require(task.train, f"{key}.train", "is empty. Name the file to train on.")
     for split in task.train + task.dev + task.test:
         one_of(split.file, known.sources[task.source].files, f"A file of {key}", f"a file of {task.source}")
     require(task.kind != "cloze", f"{key}.kind", "is cloze, which only a probe can be.")

@@ -1,12 +1,22 @@
 """The shape of the catalogue's entries."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pipeline.config.settings import Frozen
 
-Kind = Literal["classification", "entailment", "similarity", "choice", "extraction", "cloze"]
+Prompted = Literal["last-word", "text", "blank", "dialogue", "question", "summary", "translation"]  # GPT-2's kinds
+Kind = Literal["classification", "entailment", "similarity", "choice", "extraction", "cloze"] | Prompted
 AnswerMetric = Literal["answer-f1", "exact", "answer-f1-on-test", "exact-on-test"]
-Metric = Literal["accuracy", "f1", "matthews", "pearson", "spearman", "loss"] | AnswerMetric
+PromptedMetric = Literal[
+    "perplexity", "bits", "last-word", "last-token", "stop-word-filter", "partial", "full", "partial-two-spaces",
+    "confident-exact", "rouge1", "rouge2", "rougeLsum", "rouge-mean", "bleu",
+]  # fmt: skip
+Metric = Literal["accuracy", "f1", "matthews", "pearson", "spearman", "loss"] | AnswerMetric | PromptedMetric
+Probe = Literal["", "word_order", "adjacent", "continuation", "extraction", "cloze", "last_word"]
+Reader = Literal[
+    "tsv", "csv", "race", "imdb", "dprd", "squad", "zhang",
+    "benchmark", "lambada", "cbt", "wsc", "coqa", "nq", "cnn", "wmt",
+]  # fmt: skip
 Heuristic = Literal["acceptability", "sentiment", "answer", "winograd"]
 
 
@@ -23,6 +33,7 @@ class Source(Frozen):
     files: dict[str, str | None]  # name: sha256 of the published file, where it is known
     licence: str
     credit: str
+    editions: dict[str, str] = {}  # name: sha256 of another file with the same examples
     url: str = ""  # each file lies at url + name
     upstream: dict[str, str] = {}  # its name there, if that is another
     instead: dict[str, str] = {}  # name: a file of another form that a user may have in its place
@@ -33,16 +44,19 @@ class Source(Frozen):
     manual: str = ""  # or has to be asked for here
 
 
-class CorpusEntry(Frozen):
-    title: str  # for captions
+class Layout(Frozen):
     reader: Literal["documents", "wikitext", "lines", "bytes", "billion-words"] = "documents"
     line_ends: bool = False  # each counts as a word
+
+
+class CorpusEntry(Layout):
+    title: str  # for captions
 
 
 class Split(Frozen):
     file: str
     rows: int  # of the published set
-    inside: str = ""  # a folder of an archive
+    inside: str = ""  # a folder or file of an archive; of a benchmark, the split
     subset: str = ""
 
 
@@ -59,11 +73,13 @@ class Task(Frozen):
     heuristic: Heuristic | None = None
     zero_shot_only: bool = False
     unanswerable: bool = False  # some questions of an extraction task are
-    probe: Literal["", "word_order", "adjacent", "continuation", "extraction", "cloze"] = (
-        ""  # built from the corpus; or else:
-    )
+    detokeniser: Literal["", "wikitext", "treebank", "moses"] = ""
+    layout: Layout = Layout()  # of a text's files
+    languages: list[str] = []  # from and to
+    primers: list[list[str]] = []  # solved examples that open every prompt
+    probe: Probe = ""  # built from the corpus; or else:
     source: str = ""
-    reader: Literal["tsv", "csv", "race", "imdb", "dprd", "squad", "zhang"] = "tsv"
+    reader: Reader = "tsv"
     header: list[str] = []  # for a file that has none
     fields: dict[str, list[str]] = {}  # first, second, choices, label, group: the file's columns for each
     only: dict[str, str] = {}  # keep the rows that have these values
@@ -78,7 +94,12 @@ class Task(Frozen):
 
     @property
     def regression(self) -> bool:
-        return self.kind not in ("choice", "extraction", "cloze") and not self.labels
+        return self.kind in ("classification", "entailment", "similarity") and not self.labels
+
+    @property
+    def prompted(self) -> bool:
+        """Scored on the pretrained model as it is. Its `train` files serve only to count overlap."""
+        return self.kind in get_args(Prompted)
 
 
 class Table(Frozen):
@@ -105,6 +126,13 @@ class Paper(Frozen):
     columns: dict[str, dict[str, Column]] = {}  # by task, where this paper has others than the task's own
     development: list[str] = []  # the tasks for which the paper too gives development scores
     median: bool = False  # the paper's figures are medians of seeds
+    elsewhere: dict[str, list[str]] = {}  # a column of the ablation: the table and column that the paper has it in
+    ladder: bool = False  # its rows differ in size, and are drawn against it
+
+    def place(self, table: str, column: str) -> tuple[str, str]:
+        """Where the paper prints a column's figures."""
+        table, column = self.elsewhere.get(column, [table, column])
+        return table, column
 
 
 class Catalogue(Frozen):

@@ -276,6 +276,68 @@ sources:
     files:
       1-billion-word-language-modeling-benchmark-r13output.tar.gz:
         01ba60381110baf7f189dfd2b8374de371e8c9a340835793f190bdae9e90a34e
+  wikitext-raw:
+    credit: Merity et al. 2016
+    licence: CC BY-SA 3.0 and GFDL
+    folder: wikitext-2-raw
+    archive:
+      url: https://huggingface.co/datasets/ggml-org/ci/resolve/927b3642933080f1b0e811e2f916e14c292992f9/wikitext-2-raw-v1.zip
+      sha256: ef7edb566e3e2b2d31b29c1fdb0c89a4cc683597484c3dc2517919c615435a11
+    inside: wikitext-2-raw/
+    files:
+      wiki.test.raw: 173c87a53759e0201f33e0ccf978e510c2042d7f2cb78229d9a50d79b9e7dd08
+  lambada:
+    credit: Paperno et al. 2016, in the edition of Radford et al. 2019
+    licence: CC BY 4.0
+    folder: lambada
+    url: https://openaipublic.blob.core.windows.net/gpt-2/data/
+    files:
+      lambada_test.jsonl: 4aa8d02cd17c719165fc8a7887fddd641f43fcafa4b1c806ca8abc31fabdb226
+  cbt:
+    credit: Hill et al. 2016
+    licence: GFDL 1.3
+    folder: cbt
+    url: http://www.thespermwhale.com/jaseweston/babi/
+    files:
+      CBTest.tgz: 932df0cadc1337b2a12b4c696b1041c1d1c6d4b6bd319874c6288f02e4a61e92
+  wsc273:
+    credit: Levesque, Davis and Morgenstern 2012
+    licence: CC BY 4.0
+    folder: wsc273
+    url: https://cs.nyu.edu/faculty/davise/papers/WinogradSchemas/
+    files: # 285 schemas, of which the first 273 are the benchmark
+      WSCollection.xml: 98c845a5b33c109f2c49742e726fac592bbb1fdc3b3706b604de12f9c9f58c91
+    editions: # those 273 alone
+      WSCollection.xml: ba8a0464747d94ea422539f0974fdeece9ca88b3ae2f6447bf68ee939377cbff
+  coqa:
+    credit: Reddy et al. 2019
+    licence: by domain; CC BY-SA 4.0, MSR-LA, RACE's terms and others
+    folder: coqa
+    url: https://nlp.stanford.edu/data/coqa/
+    files:
+      coqa-dev-v1.0.json: dfa367a9733ce53222918d0231d9b3bedc2b8ee831a2845f62dfc70701f2540a
+  cnn-dailymail:
+    credit: Hermann et al. 2015; See et al. 2017
+    licence: Apache-2.0, by its card on the hub
+    folder: cnn_dailymail
+    url: https://huggingface.co/datasets/abisee/cnn_dailymail/resolve/96df5e686bee6baa90b8bee7c28b81fa3fa6223d/3.0.0/
+    instead: {test-00000-of-00001.parquet: test.jsonl}
+    files:
+      test-00000-of-00001.parquet: 04e322d2634a96dba76bf9a6294fbbe48e0b36abeae43f13d86ba2c3bebffe4e
+  wmt14:
+    credit: Bojar et al. 2014
+    licence: not established
+    folder: wmt14
+    url: https://statmt.org/wmt14/
+    instead: {test-full.tgz: test.jsonl}
+    files: {test-full.tgz: null}
+  nq-open:
+    credit: Kwiatkowski et al. 2019; Lee et al. 2019
+    licence: CC BY-SA 3.0
+    folder: nq_open
+    url: https://raw.githubusercontent.com/google-research-datasets/natural-questions/master/nq_open/
+    files:
+      NQ-open.dev.jsonl: f15567f38099f3615f5b8a685c0aef449c11ad90d3da3735e8d1b98115b40616
   novels:
     credit: Computational Stylistics Group, 100 English Novels
     licence: public domain

@@ -212,6 +212,164 @@ tasks:
     train: [{file: train.c.txt, rows: 1322}]
     test: [{file: test.c.txt, rows: 564}]
 
+  # GPT-2's tasks, with no fine-tuning. A text's rows are its articles or sections. The primers are this project's.
+  lambada:
+    kind: last-word
+    columns:
+      LAMBADA PPL: {metric: perplexity}
+      LAMBADA last word: {metric: last-word}
+      LAMBADA last token: {metric: last-token}
+      LAMBADA stop-word filter: {metric: stop-word-filter}
+    source: lambada
+    reader: lambada
+    test: [{file: lambada_test.jsonl, rows: 5153}]
+  cbt-cn:
+    kind: blank
+    columns: {CBT-CN: {metric: full}}
+    source: cbt
+    reader: cbt
+    dev: [{file: CBTest.tgz, inside: cbtest_CN_valid_2000ex.txt, rows: 2000}]
+  cbt-ne:
+    kind: blank
+    columns: {CBT-NE: {metric: full}}
+    source: cbt
+    reader: cbt
+    dev: [{file: CBTest.tgz, inside: cbtest_NE_valid_2000ex.txt, rows: 2000}]
+  wikitext-2:
+    kind: text
+    columns: {WikiText-2: {metric: perplexity}}
+    source: wikitext-2
+    reader: benchmark
+    layout: {reader: wikitext, line_ends: true}
+    detokeniser: wikitext
+    train: [{file: wiki.train.tokens, inside: train, rows: 600}]
+    test: [{file: wiki.test.tokens, inside: test, rows: 60}]
+  wikitext-103:
+    kind: text
+    columns: {WikiText-103: {metric: perplexity}}
+    source: wikitext-103
+    reader: benchmark
+    layout: {reader: wikitext, line_ends: true}
+    detokeniser: wikitext
+    train: [{file: wiki.train.tokens, inside: train, rows: 28475}]
+    test: [{file: wiki.test.tokens, inside: test, rows: 60}]
+  wikitext-raw: # as lm-evaluation-harness has it: with no <unk>, and line ends are not words
+    kind: text
+    columns: {WikiText raw: {metric: perplexity}}
+    source: wikitext-raw
+    reader: benchmark
+    layout: {reader: wikitext}
+    detokeniser: wikitext
+    test: [{file: wiki.test.raw, inside: test, rows: 60}]
+  ptb:
+    kind: text
+    columns: {PTB: {metric: perplexity}}
+    source: ptb
+    reader: benchmark
+    layout: {reader: lines, line_ends: true}
+    detokeniser: treebank
+    train: [{file: ptb.train.txt, inside: train, rows: 50}]
+    test: [{file: ptb.test.txt, inside: test, rows: 50}]
+  enwik8:
+    kind: text
+    columns: {enwik8: {metric: bits}}
+    source: enwik8
+    reader: benchmark
+    layout: {reader: bytes}
+    train: [{file: enwik8, inside: train, rows: 50}]
+    test: [{file: enwik8, inside: test, rows: 50}]
+  text8:
+    kind: text
+    columns: {text8: {metric: bits}}
+    source: text8
+    reader: benchmark
+    layout: {reader: bytes}
+    train: [{file: text8, inside: train, rows: 50}]
+    test: [{file: text8, inside: test, rows: 50}]
+  one-billion-word:
+    kind: text
+    columns: {1BW: {metric: perplexity}}
+    source: one-billion-word
+    reader: benchmark
+    layout: {reader: billion-words, line_ends: true}
+    detokeniser: moses
+    train: [{file: 1-billion-word-language-modeling-benchmark-r13output.tar.gz, inside: train, rows: 4950}]
+    test: [{file: 1-billion-word-language-modeling-benchmark-r13output.tar.gz, inside: test, rows: 50}]
+  wsc273:
+    kind: blank
+    columns:
+      WSC273 partial: {metric: partial}
+      WSC273 full: {metric: full}
+      WSC273 two spaces: {metric: partial-two-spaces}
+    source: wsc273
+    reader: wsc
+    test: [{file: WSCollection.xml, rows: 273}]
+  coqa:
+    kind: dialogue
+    columns: {CoQA dev: {metric: answer-f1}}
+    source: coqa
+    reader: coqa
+    dev: [{file: coqa-dev-v1.0.json, rows: 7983}]
+  cnn-dailymail:
+    kind: summary
+    columns:
+      TL;DR R-AVG: {metric: rouge-mean, subset: hint}
+      TL;DR R-1: {metric: rouge1, subset: hint, main: false}
+      TL;DR R-2: {metric: rouge2, subset: hint, main: false}
+      TL;DR R-L: {metric: rougeLsum, subset: hint, main: false}
+      No hint R-AVG: {metric: rouge-mean, subset: no-hint, main: false}
+      No hint R-1: {metric: rouge1, subset: no-hint, main: false}
+      No hint R-2: {metric: rouge2, subset: no-hint, main: false}
+      No hint R-L: {metric: rougeLsum, subset: no-hint, main: false}
+      Lede-3 R-AVG: {metric: rouge-mean, subset: lede, main: false}
+      Lede-3 R-1: {metric: rouge1, subset: lede, main: false}
+      Lede-3 R-2: {metric: rouge2, subset: lede, main: false}
+      Lede-3 R-L: {metric: rougeLsum, subset: lede, main: false}
+      Random-3 R-AVG: {metric: rouge-mean, subset: random, main: false}
+      Random-3 R-1: {metric: rouge1, subset: random, main: false}
+      Random-3 R-2: {metric: rouge2, subset: random, main: false}
+      Random-3 R-L: {metric: rougeLsum, subset: random, main: false}
+    source: cnn-dailymail
+    reader: cnn
+    test: [{file: test-00000-of-00001.parquet, rows: 11490}]
+  wmt14-en-fr:
+    kind: translation
+    columns: {WMT-14 En-Fr: {metric: bleu}}
+    source: wmt14
+    reader: wmt
+    languages: [en, fr]
+    primers:
+      - [The council will meet again next week., Le conseil se réunira de nouveau la semaine prochaine.]
+      - [Prices have risen by three percent since January., Les prix ont augmenté de trois pour cent depuis janvier.]
+      - [She said that she did not know the driver., Elle a dit qu'elle ne connaissait pas le conducteur.]
+      - [Two schools were closed because of the storm., Deux écoles ont été fermées à cause de la tempête.]
+    test: [{file: test-full.tgz, rows: 3003}]
+  wmt14-fr-en:
+    kind: translation
+    columns: {WMT-14 Fr-En: {metric: bleu}}
+    source: wmt14
+    reader: wmt
+    languages: [fr, en]
+    primers:
+      - [Le conseil se réunira de nouveau la semaine prochaine., The council will meet again next week.]
+      - [Les prix ont augmenté de trois pour cent depuis janvier., Prices have risen by three percent since January.]
+      - [Elle a dit qu'elle ne connaissait pas le conducteur., She said that she did not know the driver.]
+      - [Deux écoles ont été fermées à cause de la tempête., Two schools were closed because of the storm.]
+    test: [{file: test-full.tgz, rows: 3003}]
+  natural-questions:
+    kind: question
+    columns:
+      Natural Questions: {metric: exact}
+      Natural Questions most confident 1%: {metric: confident-exact}
+    source: nq-open
+    reader: nq
+    primers:
+      - [who wrote the novel middlemarch, George Eliot]
+      - [what is the capital of portugal, Lisbon]
+      - [when did the suez canal open, "1869"]
+      - [how many sides does a hexagon have, six]
+    dev: [{file: NQ-open.dev.jsonl, rows: 3610}]
+
   # This project's own probes, built from held-out documents by pipeline/data/probes.py.
   word-order:
     kind: classification
@@ -241,3 +399,7 @@ tasks:
       cloze tokens: {metric: loss, subset: token}
       cloze spans: {metric: loss, subset: span}
     probe: cloze
+  last-word:
+    kind: last-word
+    columns: {last-word PPL: {metric: perplexity}, last-word accuracy: {metric: last-word}}
+    probe: last_word

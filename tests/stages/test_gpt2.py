@@ -1,0 +1,156 @@
+"""GPT-2's studies through their stages, with every task and a released model."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+from pipeline import api
+from pipeline.common.errors import UserError
+from pipeline.config.params import parse
+from pipeline.config.planner import resolve
+from pipeline.reporting.published import published, published_columns
+from tests.helpers import ROOT, compile_latex, needs_latex, own_corpus, run_stages, run_study, save_params, write_params
+from tests.samples import zero_shot_data
+from tests.seeds import run, seed_folder
+
+REPORT, RELEASED = Path("reports/smoke/gpt2"), "117M, as released"
+SMALL = parse(ROOT / "params.yaml")["profiles"]["small"]["studies"]["gpt2"]
+OWN = {"corpus": {"source": "sotu", "held_out": 0.15}, "probes": {"words": 10}}
+
+
+def exported(folder, family="gpt2", **changes):
+    run("export", seed_folder(folder / family, family, "byte-bpe", 48, context=48, **changes), folder / f"{family}-hf")
+    return f"{family}-hf"
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smoke")
+    study = OWN | {key: SMALL[key] for key in ("tasks", "optional_tasks", "rows", "claims")}
+    study["prompting"] = {"first": {"natural-questions": 3}}
+    runs = {f"gpt2-{size}": {"model": {"layers": 1}} for size in ("medium", "large", "xl")}
+    runs["gpt2-released"] = {"enabled": True, "released": exported(folder)}
+    write_params(folder, {"studies": {"gpt2": study}, "runs": runs}, studies=["gpt2"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LM_ABLATE_DATA", str(zero_shot_data(own_corpus(folder / "data"))))
+        run_study(folder, "gpt2")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cells(smoke):
+    return pd.read_csv(smoke / REPORT / "results.csv").set_index(["table", "row", "column"]).sort_index()
+
+
+def test_the_papers_figures_stand_beside_ours(smoke, cells):
+    for column in published_columns("gpt2", "Table 3") - {"LAMBADA ACC"}:
+        assert cells.published["Table 3", "345M", column] == published("gpt2", "Table 3", "345M", column)
+    for place, figure in {
+        ("Table 3", "117M", "LAMBADA stop-word filter"): 45.99,
+        ("Table 3", "1542M", "LAMBADA last word"): 52.66,
+        ("Section 3.7", "1542M", "WMT-14 Fr-En"): 11.5,
+        ("Table 4", "GPT-2 TL;DR:", "R-AVG"): 21.4,
+        ("Table 4", "Lede-3", "R-2"): 17.66,
+        ("Table 6", "Dataset train", "WikiText-2"): 0.66,
+    }.items():
+        assert cells.published[place] == figure
+    assert math.isnan(cells.published["Table 3", "117M", "LAMBADA last token"]) and cells.value.notna().all()
+    gap = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").published_difference["xl-beats-small-lambada"]
+    assert gap == pytest.approx(math.log(35.13 / 8.63), rel=1e-5)
+    text = (smoke / REPORT / "README.md").read_text()
+    assert "LAMBADA last token: only the word's last token" in text and "(the first 3 of 4)" in text
+    assert all((smoke / REPORT / f"figure{n}.png").exists() and f"(figure{n}.png)" in text for n in (1, 4))
+
+
+@pytest.mark.parametrize("task", ["lambada", "ptb", "enwik8", "wsc273", "coqa", "cnn-dailymail", "wmt14-en-fr"])
+def test_a_cell_is_what_the_command_gives_for_its_models(smoke, cells, monkeypatch, task):
+    monkeypatch.setenv("LM_ABLATE_DATA", str(smoke / "data"))
+    values = cells.reset_index().set_index(["row", "column"]).value.sort_index()
+    seeds = [api.evaluate(smoke / f"work/smoke/gpt2/models/gpt2-small/seed-{n}", task).metrics for n in (1, 2)]
+    released = api.evaluate(smoke / "gpt2-hf", task).metrics
+    names = released.keys() & set(values["117M"].index)
+    assert names
+    for name in names:
+        each = [seed[name] for seed in seeds]
+        expected = math.sqrt(math.prod(each)) if name in ("PTB", "LAMBADA PPL") else np.mean(each)
+        assert [values["117M", name], values[RELEASED, name]] == pytest.approx([expected, released[name]], rel=1e-4)
+
+
+def test_a_released_model_is_read_and_scored_once_and_counts_as_one(smoke, cells):
+    assert len(list(smoke.glob("work/.store/released/*/job.json"))) == 1
+    cell = cells.loc["Table 3", RELEASED, "WikiText-2"]
+    assert cell.seeds == 1 and cell.low < cell.value < cell.high and "window of 48 tokens" in cell.protocol
+    stored = api.load(smoke / "work/smoke/gpt2/models/gpt2-released/seed-2")
+    assert stored.score("The old dog").nll == api.load(smoke / "gpt2-hf").score("The old dog").nll
+    assert RELEASED not in cells.loc["Figure 4"].index
+
+
+def test_overlap_is_counted_and_warned_of(smoke, cells):
+    """The made-up benchmark shares its first article with its training set, and others their text with the corpus."""
+    assert 25 < cells.value["Table 6", "Dataset train", "WikiText-2"] < 34
+    share = cells.value["Table 6", "Our corpus", "lambada"]
+    assert share > 50 and f"in the pretraining text: lambada {share:.3g}%" in (smoke / REPORT / "table3.md").read_text()
+
+
+def test_mlflow_has_each_rows_scores(smoke, cells):
+    client = MlflowClient(f"sqlite:///{smoke}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("gpt2").experiment_id])
+    assert len(runs) == 5 * 2 and {run.info.status for run in runs} == {"FINISHED"}
+    released = next(run.data for run in runs if run.data.tags["row"] == "released")
+    assert released.params["released"] == "gpt2-hf"
+    assert released.metrics["score/enwik8"] == pytest.approx(cells.value["Table 3", RELEASED, "enwik8"], rel=1e-5)
+
+
+@needs_latex
+def test_the_latex_tables_compile(smoke, tmp_path):
+    compile_latex(tmp_path, "".join(path.read_text() for path in sorted((smoke / REPORT).glob("*.tex"))))
+
+
+def test_released_encoders_are_fine_tuned_like_any_row(tmp_path, monkeypatch):
+    monkeypatch.setenv("LM_ABLATE_DATA", str(own_corpus(tmp_path / "data")))
+    write_params(tmp_path, {"studies": {"xlnet": OWN}}, studies=["xlnet"])
+    params = parse(tmp_path / "params.yaml")
+    params["runs"] = {
+        name: {"study": "xlnet", "released": exported(tmp_path, name), "model": {"family": name}}
+        for name in ("bert", "xlnet")
+    }
+    params["studies"]["xlnet"] |= {"rows": {"bert": {"run": "bert"}, "k6": {"run": "xlnet"}}, "claims": {}}
+    params["profiles"] = {"smoke": params["profiles"]["smoke"] | {"runs": {}}}
+    save_params(tmp_path, params)
+    run_study(tmp_path, "xlnet")
+    results = pd.read_csv(tmp_path / "reports/smoke/xlnet/results.csv")
+    assert (
+        len(results) == 2 * 6
+        and results.value.notna().all()
+        and set(results.seeds[results.column == "word-order"]) == {2}
+    )
+
+    for change, message in (
+        ({"finetune": {"length": 49}}, "nearest valid value is 48"),
+        ({"model": {"family": "xlnet"}}, "family: bert"),
+    ):
+        params["runs"]["bert"] |= change
+        params["runs"]["xlnet"] |= change
+        save_params(tmp_path, params)
+        with pytest.raises(UserError, match=message):
+            run_stages(tmp_path, ["pretrain@bert", "evaluate@bert"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"runs": {"gpt2-released": {"pretrain": {"steps": 5}}}}, "pretrain.steps has no effect on a released model"),
+        ({"runs": {"gpt2-released": {"enabled": True, "model": {"family": "txl"}}}}, "a family that can be released"),
+        ({"studies": {"gpt2": {"prompting": {"first": {"lambada": 5}}}}}, "prompting.first is 'lambada'"),
+        ({"studies": {"gpt2": {"finetune": {"transfer": "none"}}}}, "must be all"),
+        ({"pilot": True, "studies": {"gpt2": {"tasks": ["last-word", "ptb"]}}}, "no training data for a pilot"),
+    ],
+)
+def test_settings_that_would_be_ignored_are_refused(tmp_path, change, message):
+    write_params(tmp_path, change, studies=["gpt2"])
+    with pytest.raises(UserError, match=message):
+        resolve(tmp_path / "params.yaml")
