@@ -31,7 +31,7 @@ studies:
     paper: gpt2
     corpus: {source: sotu, held_out: 0.15}
     tokenizer: {kind: byte-bpe, vocabulary: 1024}
-    probes: {train: 5000, test: 3000, words: 16}
+    probes: {train: 5000, test: 3000, words: 10}
     model: {family: gpt2, context: 32, dropout: 0.0, init_std: 0.05}
     pretrain: {steps: 600, batch: 32, length: 32, lr: 4e-3, warmup: 0.2, snapshots: 2}
     perplexity: {characters: 2000, stride: 16}
@@ -272,7 +272,11 @@ runs:
 profiles:
   quick: # each row has the best of the same three fine-tuning rates on pilot seeds: docs/gpt1.md
     studies: {gpt1: {rows: {no-aux-lm: {finetune: {lr: 2e-3}}}}}
-    runs: {xlnet-dae: {pretrain: {lr: 8e-3}}} # likewise for pretraining: docs/xlnet.md
+    runs: # likewise for pretraining: docs/gpt2.md and docs/xlnet.md
+      gpt2-small: {pretrain: {lr: 1.6e-2}}
+      gpt2-medium: {pretrain: {lr: 8e-3}}
+      gpt2-large: {pretrain: {lr: 8e-3}}
+      xlnet-dae: {pretrain: {lr: 8e-3}}
 
   smoke: # every stage for a few steps, for the tests; its numbers mean nothing
     seeds: 2
@@ -343,6 +347,7 @@ profiles:
       gpt2:
         corpus: {source: novels}
         tokenizer: {vocabulary: 4096}
+        probes: {words: 16}
         model: {context: 256}
         pretrain: {steps: 2000, batch: 8, length: 256, lr: 3e-3}
         perplexity: {stride: 512}

@@ -127,7 +127,7 @@ def evaluate(
     found = api.evaluate(model, task, limit, stride)
     _warn(found.stand_in, "these files differ from the published set, so the figures do not compare with others'.")
     _warn(found.truncated, f"{found.truncated:.1%} of the examples were cut to fit the model's window.")
-    _warn(not found.lossless, SIMPLIFIED)
+    _warn(found.lossless is False, SIMPLIFIED)
     lines = [f"{name}: {value:.2f} ({found.protocols[name]})" for name, value in found.metrics.items()]
     record = {name: value for name, value in vars(found).items() if name != "predictions"}
     _say(record, as_json, "\n".join([f"{found.examples:,} examples", *lines]))
@@ -165,6 +165,7 @@ def overlap(train: TextFile, test: TextFile, as_json: Json = False) -> None:
     from pipeline.data import overlap
     from pipeline.data.documents import read_documents
 
+    require(any(part.strip() for parts in read_documents(train) for part in parts), str(train), "holds no text.")
     require(next(overlap.ngrams_of(read_documents(test)), None), str(test), "has no document of eight words or more.")
     found = overlap.overlap(overlap.remember(lambda: read_documents(train)), read_documents(test))
     record = {"ngrams": found.ngrams, "found": found.found, "percent": found.percent}

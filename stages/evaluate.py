@@ -78,7 +78,8 @@ def _task_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any
         settings = {"first": plan.prompting.first.get(part.task), "length": plan.trained_length}
         settings |= {"stride": plan.prompting.stride if task.kind == "text" else 1}
         return job(label, "pipeline.evaluation.prompted:prompted", settings, task=task)
-    identity |= {"seed": seed}
+    if task.kind != "cloze" or config.transfer != "all":
+        identity |= {"seed": seed}
     if task.kind == "cloze":
         settings = {"objective": pretraining["objective"], "transfer": config.transfer, "length": config.length}
         return job(label, "pipeline.evaluation.cloze:cloze", settings, seed=seed)

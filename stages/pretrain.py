@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.common.files import fresh_folder, link_tree
+from pipeline.common.files import fresh_folder, link_tree, user_path
 from pipeline.common.hashing import folder_digest
 from pipeline.config.folders import anchor
 from pipeline.config.plans import PRETRAINING, EvaluatePlan, PretrainPlan
@@ -35,7 +35,7 @@ def pretraining_jobs(plan: PretrainPlan) -> list[Placed]:
 
 def released_jobs(plan: PretrainPlan) -> list[Placed]:
     """One job for all seeds, which then differ in fine-tuning alone."""
-    folder = anchor() / Path(plan.released).expanduser()
+    folder = anchor() / user_path(plan.released)
     arguments = {"name": str(folder) if folder.exists() else plan.released, "family": plan.model.family}
     identity = plan.model_dump(include={"released", "fingerprint", "code"}) | {"family": plan.model.family}
     return [Placed(Job(plan.run, RELEASED, arguments, identity), seed, PRETRAINING) for seed in plan.seeds]

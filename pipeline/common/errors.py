@@ -35,7 +35,7 @@ def plain_errors() -> Iterator[None]:
     """End the process with one message and no traceback."""
     try:
         yield
-    except UserError as error:
+    except (UserError, OSError) as error:  # the system names the file and the cause
         print(f"error: {error}", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:

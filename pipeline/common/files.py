@@ -1,6 +1,7 @@
 """Writing files so that a kill never leaves half of one."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,11 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def user_path(name: str | Path) -> Path:
+    """As a shell has it: a `~` that names nobody stays."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def write_text(path: Path, text: str) -> None:

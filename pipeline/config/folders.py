@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.common.errors import UserError
+from pipeline.common.files import user_path
 from pipeline.config.catalogue.entries import Source
 
 DATA_VARIABLE = "LM_ABLATE_DATA"
@@ -47,7 +48,7 @@ def data_folder() -> Path | None:
     name = os.environ.get(DATA_VARIABLE)
     if not name:
         return None
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     if not folder.is_dir():
         raise UserError(f"{DATA_VARIABLE} is {name}, which is not a folder. Correct it or unset it.")
     return folder

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.common.errors import UserError
-from pipeline.common.files import fresh_folder, write_json
+from pipeline.common.files import fresh_folder, user_path, write_json
 from pipeline.common.hashing import digest, file_sha256
 from pipeline.config import plans
 from pipeline.config.catalogue import catalogue
@@ -157,7 +157,7 @@ def _run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plan
     baseline = [POSITIONS["al-rfou"]] * any(row.speed for row in rows.values())
     objective = OBJECTIVES[EXCHANGED[run.model.family] if run.released else run.pretrain.objective]
     if run.released:
-        files = sorted(path for path in (anchor() / Path(run.released).expanduser()).glob("*") if path.is_file())
+        files = sorted(path for path in (anchor() / user_path(run.released)).glob("*") if path.is_file())
         made: dict[str, Any] = {"model": Model(family=run.model.family), "pretrain": Pretrain()}
         made |= {"code": code_hash(RELEASED, *model), "fingerprint": _fingerprint(files)}
     else:

@@ -23,7 +23,10 @@ def read_documents(path: Path) -> Iterator[Iterable[str]]:
         encoding = encoding_of(file.read(2))
         file.seek(0)
         text = io.TextIOWrapper(file, encoding)  # type: ignore[type-var]
-        if Path(path.name.lower().removesuffix(".gz")).suffix in (".jsonl", ".ndjson"):
+        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        problem = "is unclear. Name it .jsonl if it has a document on each line, or .txt to read it as it is."
+        require(suffix != ".json", str(path), problem)
+        if suffix in (".jsonl", ".ndjson"):
             lines = _guarded(text, path)
             yield from ([_text_of(line, f"{path}, line {n}")] for n, line in enumerate(lines, 1) if line.strip())
         else:
@@ -36,7 +39,9 @@ def _guarded(parts: Iterable[str], path: Path) -> Iterator[str]:
             require("\0" not in part, str(path), "holds NUL characters, so it is not text. Save it as UTF-8.")
             yield part
     except UnicodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save the file as UTF-8.") from None
+        with open_bytes(path) as file:
+            line = next((n for n, raw in enumerate(file, 1) if raw.decode(errors="ignore").encode() != raw), 1)
+        raise UserError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path} cannot be read ({error}). Replace it with a whole copy.") from None
 
@@ -55,6 +60,6 @@ def _text_of(line: str, where: str) -> str:
     try:
         text = json.loads(line)["text"]
         text.encode()  # it may be no string, or hold half of a surrogate pair
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise UserError(f'{where}: expected a JSON object such as {{"text": "A document."}}.') from None
     return text

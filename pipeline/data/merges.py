@@ -1,5 +1,6 @@
 """GPT-2's byte-level BPE, trained and run by the `tokenizers` library; and any other tokenizer in its format."""
 
+import json
 from collections.abc import Iterable
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -16,6 +17,17 @@ class Merges:
         self.tokenizer.no_padding()
         self.size: int = size or self.tokenizer.get_vocab_size()
         self.end_of_text: int = self.tokenizer.get_vocab().get(END_OF_TEXT, -1) if end_of_text is None else end_of_text
+        model = json.loads(description)["model"]
+        self._unknown = (
+            self.tokenizer.token_to_id(model["unk_token"]) if model.get("unk_token") else model.get("unk_id")
+        )
+
+    def unknown(self, text: str) -> int:
+        """A text may also spell the unknown token's name."""
+        if self._unknown is None:
+            return 0
+        spelt = text.split().count(str(self.tokenizer.id_to_token(self._unknown)))
+        return max(0, self.encode(text).count(self._unknown) - spelt)
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids

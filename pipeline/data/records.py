@@ -32,6 +32,8 @@ def typed(kind: type[Record], value: Any, where: str, whose: str) -> Record:
 def from_json(kind: type[Record], text: str, path: Path, whose: str, line: int = 0) -> Record:
     try:
         return typed(kind, json.loads(text), f"{path}, line {line}" if line else str(path), whose)
+    except RecursionError:
+        raise UserError(f"{path}, line {line or 1}: this is nested too deeply to be {whose} layout.") from None
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}, line {line or error.lineno}: this is not JSON ({error.msg}). Use a whole copy."

@@ -19,7 +19,7 @@ import pooch
 import requests
 
 from pipeline.common.errors import UserError
-from pipeline.common.files import replacing
+from pipeline.common.files import replacing, user_path
 from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Download, Source
 from pipeline.config.folders import DATA_VARIABLE, data_folder, own_files, package_files
@@ -108,7 +108,7 @@ def _verify(source: Source, paths: dict[str, Path]) -> dict[str, File]:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("LM_ABLATE_CACHE") or pooch.os_cache("lm-ablate")).expanduser()
+    return user_path(os.environ.get("LM_ABLATE_CACHE") or pooch.os_cache("lm-ablate"))
 
 
 def _download(source: Source, name: str) -> Path:

@@ -40,16 +40,24 @@ def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
         for split, examples in splits.items():
             write_examples(examples, folder / name / f"{split}.parquet")
         about |= {split: len(examples) for split, examples in splits.items()}
-        write_json(folder / name / "about.json", about | {"overlap": asdict(overlap(seen, _texts(splits["test"])))})
+        write_json(
+            folder / name / "about.json", about | {"overlap": asdict(overlap(seen, _texts(task, splits["test"])))}
+        )
     if plan.held_out:
         scored = write_held_out(corpus, plan.characters, plan.line_ends, plan.pilot, fresh_folder(folder / HELD_OUT))
         found = overlap(seen, ([excerpt.text] for excerpt in read_held_out(folder / HELD_OUT / "test.parquet")))
         write_json(folder / HELD_OUT / "about.json", {"split": scored, "differs": [], "overlap": asdict(found)})
 
 
-def _texts(examples: Iterable[Example]) -> Iterator[list[str]]:
-    """Each example as one document: its texts, and then its first answer."""
-    return ([example.first, example.second, *example.answers[:1]] for example in examples)
+def _texts(task: Task, examples: Iterable[Example]) -> Iterator[Iterable[str]]:
+    """Each example with its right answer as one document; the sections of a running text together."""
+    if task.kind == "text" and task.layout.reader != "wikitext":
+        yield (example.first for example in examples)
+        return
+    for e in examples:
+        right = e.choices[int(e.label)] if e.choices else "".join(e.answers[:1])
+        gap = task.kind == "blank" or task.heuristic == "winograd"
+        yield [e.first + right + e.second] if gap else [e.first, e.second, right]
 
 
 def _own_overlap(task: Task, files: dict[str, File], test: list[Example]) -> dict[str, Any]:
@@ -57,9 +65,9 @@ def _own_overlap(task: Task, files: dict[str, File], test: list[Example]) -> dic
     parts = [part for part in task.train if task.prompted and part.file in files]
     if not parts:
         return {}
-    seen = remember(lambda: _texts(e for p in parts for e in READERS[task.reader](files[p.file].path, task, p)))
+    seen = remember(lambda: _texts(task, (e for p in parts for e in READERS[task.reader](files[p.file].path, task, p))))
     differs = any(files[part.file].status == "differs" for part in parts)
-    return {"own_overlap": asdict(overlap(seen, _texts(test))) | {"differs": differs}}
+    return {"own_overlap": asdict(overlap(seen, _texts(task, test))) | {"differs": differs}}
 
 
 def read_task(task: Task, files: dict[str, File]) -> tuple[Splits, dict[str, Any]]:

@@ -11,7 +11,7 @@ from pipeline.config import settings
 from pipeline.data.merges import Merges, train_merges
 from pipeline.data.pieces import PIECES, Pieces, sample_lines, train_pieces
 from pipeline.data.text import SENTENCE_END
-from pipeline.data.vocabularies import Bytes, Symbols, count_symbols
+from pipeline.data.vocabularies import WORD, Bytes, Symbols, count_symbols
 
 OPENS_WORD = re.compile(r"\s|\W$")
 
@@ -64,7 +64,11 @@ class Tokenizer:
 
     def unknown(self, text: str) -> int:
         """How many of the text's tokens the vocabulary lacks."""
-        return self.vocabulary.unknown(text) if isinstance(self.vocabulary, Symbols) else 0
+        return self.vocabulary.unknown(text) if isinstance(self.vocabulary, Symbols | Merges) else 0
+
+    def simplifies(self, text: str) -> bool:
+        """Whether the tokens spell other words or lines than the text's."""
+        return WORD.findall(self.decode(self.encode(text))) != WORD.findall(text)
 
 
 def save_released(vocabulary: Merges, folder: Path) -> None:

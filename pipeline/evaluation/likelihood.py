@@ -44,39 +44,45 @@ def last_word(model: Trained, task: Task, examples: list[Example], config: Promp
                 "answer": word,
                 "last token": str(target[-1:]),
                 "truncated": score.truncated,
-                "simplified": tokenizer.decode(target).strip() != word.strip(),
+                "simplified": tokenizer.simplifies(word),
             }
         )
     return records
 
 
-def blank(model: Trained, task: Task, examples: list[Example], config: Prompting, track: Track) -> Records:
-    """Full scoring takes the candidate and the rest; partial scoring the rest alone. Both are sums.
+def _fill(model: Trained, examples: list[Example], rests: list[str], track: Track) -> list[Records]:
+    """For each candidate, the log-probabilities of itself and the rest, and of the rest alone.
 
-    What precedes the blank is as likely whichever candidate follows, so it is left out of both.
+    All candidates of an example get the same context and the same rest, cut so that the longest fits.
     """
-    encode, counts = model.tokenizer.encode, [len(example.choices) for example in examples]
-    filled = [
-        (model.context(e.first.rstrip(" ")), encode(" " * e.first.endswith(" ") + choice), e.second)
-        for e in examples
-        for choice in e.choices
+    encode, requests, sizes, cut = model.tokenizer.encode, [], [], []
+    for example, text in zip(examples, rests, strict=True):
+        before, rest = model.context(example.first.rstrip(" ")), encode(text)
+        choices = [encode(" " * example.first.endswith(" ") + choice) for choice in example.choices]
+        room = max(0, model.length - max(map(len, choices)))
+        cut.append(len(before) + len(rest) > room + 1)
+        requests += [(before[-max(1, room + 1 - len(rest)) :], choice + rest[:room]) for choice in choices]
+        sizes.append(list(map(len, choices)))
+    scores = iter(score_tokens(model.network, requests, model.length, track=track))
+    return [
+        [{"full": sum(s.each), "partial": sum(s.each[n:]), "cut": was_cut} for n in own for s in [next(scores)]]
+        for own, was_cut in zip(sizes, cut, strict=True)
     ]
-    requests = [(before, choice + encode(rest)) for before, choice, rest in filled]
-    scores = score_tokens(model.network, requests, model.length, track=track)
-    values = {
-        "full": [score.log_probability for score in scores],
-        "partial": [sum(score.each[len(choice) :]) for score, (_, choice, _) in zip(scores, filled, strict=True)],
-    }
+
+
+def blank(model: Trained, task: Task, examples: list[Example], config: Prompting, track: Track) -> Records:
+    """What precedes the blank is as likely whichever candidate follows, so full scoring leaves it out."""
+    filled = _fill(model, examples, [example.second for example in examples], track)
+    values = {name: [[each[name] for each in own] for own in filled] for name in ("full", "partial")}
     if any(column.metric == "partial-two-spaces" for column in task.columns.values()):  # as lm-evaluation-harness
-        spaced = [(before + choice, encode(f"  {rest.lstrip()}")) for before, choice, rest in filled]
-        values["partial-two-spaces"] = [s.log_probability for s in score_tokens(model.network, spaced, model.length)]
-    records = []
-    for example, end, count in zip(examples, np.cumsum(counts), counts, strict=True):
-        own = slice(end - count, end)
-        record: dict[str, Any] = {name: 100.0 * (np.argmax(v[own]) == example.label) for name, v in values.items()}
-        record |= {f"{name} log-probabilities": each[own] for name, each in values.items()}
-        records.append(record | {"truncated": any(score.truncated for score in scores[own])})
-    return records
+        spaced = _fill(model, examples, [f"  {example.second.lstrip()}" for example in examples], track)
+        values["partial-two-spaces"] = [[each["partial"] for each in own] for own in spaced]
+    return [
+        {name: 100.0 * (np.argmax(each[n]) == example.label) for name, each in values.items()}
+        | {f"{name} log-probabilities": each[n] for name, each in values.items()}
+        | {"truncated": filled[n][0]["cut"]}
+        for n, example in enumerate(examples)
+    ]
 
 
 def text(model: Trained, task: Task, examples: list[Example], config: Prompting, track: Track) -> Records:
@@ -89,6 +95,6 @@ def text(model: Trained, task: Task, examples: list[Example], config: Prompting,
         sums = totals(score_excerpts(model.network, tokenizer, part, protocol), part)
         for each, nll in zip(part, sums.nll, strict=True):
             units = each.bytes if task.layout.reader == "bytes" else each.words
-            simplified = tokenizer.decode(tokenizer.encode(each.text)) != each.text
+            simplified = tokenizer.simplifies(each.text)
             records.append({"nll": nll, "units": units, "simplified": simplified, "reading": protocol.in_words})
     return records

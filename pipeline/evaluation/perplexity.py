@@ -73,4 +73,5 @@ def perplexity(
     pd.DataFrame(losses).to_parquet(folder / "losses.parquet", index=False)
     pd.concat(sums).to_parquet(folder / "totals.parquet", index=False)
     unknown = sum(tokenizer.unknown(excerpt.text) for excerpt in splits["test"])
-    write_json(folder / "scoring.json", {"protocols": [asdict(each) for each in protocols], "unknown": unknown})
+    text = {"unknown": unknown, "simplified": any(tokenizer.simplifies(excerpt.text) for excerpt in splits["test"])}
+    write_json(folder / "scoring.json", {"protocols": [asdict(each) for each in protocols]} | text)

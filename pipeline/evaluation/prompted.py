@@ -35,7 +35,7 @@ def predict(
     records = pd.DataFrame(KINDS[task.kind](model, task, examples, config, track))
     repeated = [example for example in examples for _ in range(len(records) // len(examples))]
     table = prediction_table(repeated, [0] * len(repeated)).drop(columns="prediction")
-    return table.assign(truncated=False, simplified=False).assign(**records)
+    return table.assign(truncated=False).assign(**records)
 
 
 def prompted(

@@ -28,7 +28,7 @@ class Evaluation:
     protocols: dict[str, str]
     stand_in: bool  # the files differ from the published set
     truncated: float  # the share of the examples that were cut to fit
-    lossless: bool  # if not, the tokenizer simplified what was scored
+    lossless: bool | None  # of a text or a last word: if not, the tokenizer simplified it
     predictions: pd.DataFrame
 
 
@@ -51,6 +51,8 @@ class Benchmark:
         model.require_causal()
         require(limit is None or limit >= 1, "The limit", "must be 1 or more.")
         require(0 < stride <= 1, "The stride", "is a share of the window: above 0, and at most 1.")
+        slides = self.task.kind == "text" and not model.network.config.memory
+        require(slides or stride == 1, "The stride", "has an effect only on a text, and with no memory. Leave it out.")
         if self.task.prompted:
             test, bar = self.splits["test"][:limit], partial(tqdm, disable=None, leave=False)
             table = predict(model, self.task, test, Prompting(stride=stride), bar)
@@ -64,6 +66,6 @@ class Benchmark:
             protocols={name: protocol_of(self.task, column, table) for name, column in columns.items()},
             stand_in=self.stand_in,
             truncated=float(table.truncated.mean()),
-            lossless="simplified" not in table or not table.simplified.any(),
+            lossless=not table.simplified.any() if "simplified" in table else None,
             predictions=table,
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 from safetensors.torch import save_file
 
 from pipeline.common.errors import UserError, require
-from pipeline.common.files import write_json
+from pipeline.common.files import user_path, write_json
 from pipeline.config.registry import ENCODERS
 from pipeline.evaluation.trained import Trained
 from pipeline.exchange.layouts import other_way, their_config, views
@@ -15,7 +15,7 @@ from pipeline.exchange.vocabulary import their_tokenizer
 
 def export(model: Trained, folder: Path) -> None:
     """The folder appears whole or not at all, and nothing is overwritten."""
-    config, folder = model.network.config, folder.expanduser().resolve()
+    config, folder = model.network.config, user_path(folder).resolve()
     description = their_config(config, model.network.vocabulary, model.tokenizer.end_of_text)
     problem = "came from a Hugging Face folder, with special tokens of its own. Use that folder."
     require(config.family not in ENCODERS or not model.released, f"This {config.family}", problem)

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from pipeline.common.errors import UserError, require
-from pipeline.common.files import read_json
+from pipeline.common.files import read_json, user_path
 from pipeline.config import registry
 from pipeline.config.settings import Model
 from pipeline.config.window import SPECIALS, Specials
@@ -21,7 +21,7 @@ from pipeline.models.base import build_model
 from pipeline.models.weights import load_model
 
 HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
-FILES = ["config.json", "tokenizer.json", "model.safetensors", "model-*-of-*.safetensors"]
+FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors", "model-*-of-*.safetensors"]
 SPARE = re.compile(r"attn\.(masked_)?bias$|position_ids$|^lm_(head|loss)\.weight$|\.decoder\.")  # masks; tied outputs
 MAY_LACK = re.compile(r"pooler|seq_relationship")  # BertForMaskedLM has neither, so they start afresh
 ENDS = ["\n</w>", "[SEP]"]  # the released GPT-1 and BERT have no token for the end of a text
@@ -30,7 +30,7 @@ XLNET_LENGTH = 512  # as the paper pretrained it; its config does not say
 
 
 def find(name: str | Path) -> Path:
-    folder = Path(name).expanduser()
+    folder = user_path(name)
     return folder if folder.exists() else _from_hub(str(name))
 
 
@@ -94,7 +94,9 @@ def _hugging_face(folder: Path, name: str) -> Trained:
             view.copy_(other_way(key, found))
     for key in weights:
         require(SPARE.search(key), name, f"has the tensor {key}, which its config.json does not imply.")
-    length = XLNET_LENGTH if config.family == "xlnet" else config.context
+    options = folder / "tokenizer_config.json"  # an export says there how many of its positions were trained
+    stated = read_json(options).get("model_max_length") if options.exists() else None
+    length = min(XLNET_LENGTH if config.family == "xlnet" else config.context, int(stated or 2**31))
     return Trained(network, Tokenizer(vocabulary), length, released=True)
 
 

@@ -1,6 +1,7 @@
 """What every table says of its scale, its marks and its data."""
 
 import math
+from collections.abc import Iterable
 
 from pipeline.common.files import read_json
 from pipeline.config.plans import HELD_OUT, Part
@@ -60,10 +61,8 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
     found = [f"[{mark}] {meaning}." for flag, (mark, meaning) in FLAGS.items() if mark and _with(cells, flag)]
     if probes := _with(cells, "probe"):
         found.append(f"{', '.join(probes)}: this project's own probes, built from held-out text of the corpus.")
-    if cut := {cell.column: cell.measurement.truncated for cell in cells if cell.measurement.truncated}:
-        shares = (
-            f"{column} {100 * share:.2g}%" if share < 0.1 else f"{column} {share:.0%}" for column, share in cut.items()
-        )
+    if cut := _with(cells, "truncated"):
+        shares = (f"{c} {_shares(cell.measurement.truncated for cell in cells if cell.column == c)}" for c in cut)
         found.append(f"Share of examples cut: {', '.join(shares)}.")
     found += _data_notes(results, {cell.column for cell in cells}) + _perplexity_notes(results, cells)
     runs = dict.fromkeys(cell.run for cell in cells)
@@ -72,10 +71,22 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
             f"{name} is one model, so without fine-tuning its intervals cover the examples alone. It has its own "
             "tokenizer and pretraining text, whose overlap with these sets is not known."
         )
+    by_token = dict.fromkeys(cell.column for cell in cells if cell.measurement.unit.endswith("per_token"))
+    if by_token and len({results.runs[run].released for run in runs}) > 1:
+        found.append(
+            f"Warning: a released model cuts the text into other tokens, so in {', '.join(by_token)} it is not scored "
+            "on the same ones, and its figure compares with no other row's."
+        )
     tokens = [results.pretraining(run)[0]["tokens"] for run in runs if run in results.trained]
     if tokens and max(tokens) > 1.01 * min(tokens):  # segments of other lengths cannot add up exactly alike
         found.append("These runs were pretrained on different numbers of tokens, so the comparison is not even.")
     return found
+
+
+def _shares(values: Iterable[float]) -> str:
+    """The least and the greatest of the rows."""
+    least, *_, most = sorted([*values] * 2)
+    return " to ".join(dict.fromkeys(f"{100 * x:.2g}%" if x < 0.1 else f"{x:.0%}" for x in (least, most)))
 
 
 def rate_notes(results: Results, rows: dict[str, str]) -> list[str]:
@@ -156,17 +167,16 @@ def _perplexity_notes(results: Results, cells: list[Cell]) -> list[str]:
     if results.trained:
         size = results.pretraining(results.trained[0])[0]["vocabulary"]
         unit += f", with a vocabulary of {size:,} entries ({plan.tokenizer})"
+    alike = " with that vocabulary" * (first.unit.endswith("token") and not runs <= set(results.trained))
     found = [
-        f"{unit}. Every row is scored on the same "
+        f"{unit}. Every row{alike} is scored on the same "
         f"{first.examples:,} {first.unit.split('_')[-1]}s: {results.tasks[HELD_OUT]['split']}.",
         f"Read by {'; or by '.join(readings)}.",
     ]
     columns = {cell.column: plan.layout.perplexities.get(cell.column) for cell in scored}
     found += [f"{name}: {CHOSEN[column.at]}." for name, column in columns.items() if column]
-    if first.unit == "perplexity_per_token" and not runs <= set(results.trained):
-        found.append("Warning: a released model has other tokens, so its perplexity per token compares with no other.")
-    if unknown := records[0]["unknown"]:
-        found.append(f"{unknown:,} tokens are not in the vocabulary and count as <unk>, which lowers the figures.")
+    if unknown := max(record["unknown"] for record in records):
+        found.append(f"{unknown:,} tokens are not in a vocabulary and count as <unk>, which lowers the figures.")
     return found
 
 
@@ -186,7 +196,9 @@ def _data_notes(results: Results, columns: set[str]) -> list[str]:
         found.append(f"Files with the published row counts, but no checksum to check: {', '.join(unverified)}.")
     if "cloze" in tasks:
         found.append(
-            "cloze: the same gaps for every row, of one token or of two to five, with no fine-tuning and no memory. "
+            "cloze: the same gaps for every row"
+            + " that was pretrained here" * (len(results.trained) < len(results.runs))
+            + ", of one token or of two to five, with no fine-tuning and no memory. "
             "That is nearer to the pretraining of a row without memory, or with single targets."
         )
     if abstaining := [name for name in tasks if known[name].unanswerable]:

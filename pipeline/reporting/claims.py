@@ -50,6 +50,10 @@ def why_withheld(better: Measurement, worse: Measurement) -> str:
     return "every seed of a pretrained row collapsed" if better.constant or worse.constant else ""
 
 
+def _metric(column: str) -> str:
+    return next((task.columns[column].metric for task in catalogue().tasks.values() if column in task.columns), "")
+
+
 def _judge(results: Results, claim: Claim) -> dict[str, Any]:
     """A positive gap favours the claim. Between perplexities it is the logarithm of their ratio."""
     plan = results.plan
@@ -58,7 +62,11 @@ def _judge(results: Results, claim: Claim) -> dict[str, Any]:
     shared = set.intersection(*(set(results.row(*side).seeds) for side in sides))
     better, worse = (results.row(*side, tuple(sorted(shared))) for side in sides)
     comparison = judge(combine([better.scores, worse.scores], [better.direction, -better.direction]))
-    reason, (first, second) = why_withheld(better, worse), (plan.rows[row].label for row, _ in sides)
+    first, second = (plan.rows[row].label for row, _ in sides)
+    tokenizers = {results.runs[plan.rows[row].run].released for row, _ in sides}
+    by_token = better.unit.endswith("per_token") or _metric(column) == "last-token"
+    unlike = len(tokenizers) > 1 and (by_token or "simplified" in better.flags | worse.flags)
+    reason = "the rows' tokenizers make their figures unlike" if unlike else why_withheld(better, worse)
 
     def gap(name: str) -> float:
         a, b = (
@@ -66,12 +74,8 @@ def _judge(results: Results, claim: Claim) -> dict[str, Any]:
             for row, own in ((first, name), (second, claim.worse_column or name))
             for where, spelt in [plan.layout.place(table, own)]
         )
-        tasks = catalogue().tasks.values()
-        metric = next((task.columns[name].metric for task in tasks if name in task.columns), "")
-        if metric in ("perplexity", "bits") and name not in plan.layout.perplexities:
-            return math.log(b / a) if metric == "perplexity" else b - a
         if name not in plan.layout.perplexities:
-            return a - b
+            return math.log(b / a) if _metric(name) == "perplexity" else b - a if _metric(name) == "bits" else a - b
         return better.direction * (math.log(a / b) if better.logarithmic else a - b)
 
     paper_column = claim.paper_column if math.isnan(gap(column)) else column

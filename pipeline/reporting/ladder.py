@@ -49,7 +49,10 @@ def summary_table(results: Results) -> Table | None:
         for paper in [published(plan.paper, SUMMARIES, label, c)]
     ]
     grids = [grid_of(cells, "Method"), as_published(plan.paper, SUMMARIES, layout.columns)]
-    remarks = [layout.note, *notes(results, cells)]
+    means = [
+        Cell(SUMMARIES, label, f"{s} R-AVG", plan.rows[r].run, results.row(r, f"{s} R-AVG")) for r, label, s in lines
+    ]
+    remarks = [layout.note, *notes(results, means)]
     remarks += dict.fromkeys(f"{cell.row}: {cell.measurement.protocol}." for cell in cells[-16:])
     return Table(SUMMARIES, layout.title, caption(results, cells), grids, remarks, cells)
 

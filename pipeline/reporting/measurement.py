@@ -60,6 +60,8 @@ class Measurement:
 
     @property
     def digits(self) -> int:
+        if self.form == "perplexity" and self.scores.mean > math.log(1000):
+            return 0
         return {"perplexity": 2, "bits": 3, "nats": 3, "count": 2}.get(self.form, 1)
 
     @property

@@ -75,8 +75,9 @@ def measure_perplexity(
         unit, form, scores = "tokens", "length", Scores(np.array(lengths, float), {})
     else:
         (unit, form, _), scores = UNITS[column.unit], _rate(tests, column.unit)
-    protocols = read_json(next(iter(folders.values())) / "scoring.json")["protocols"]
-    how = reading(next(each for each in protocols if each["length"] == lengths[0]))
+    scoring = read_json(next(iter(folders.values())) / "scoring.json")
+    flags |= {"simplified"} if scoring["simplified"] and column.unit in ("word", "byte") else set()
+    how = reading(next(each for each in scoring["protocols"] if each["length"] == lengths[0]))
     at = f"at attention length {length}" if column.at == "trained" else CHOSEN[column.at]
     return Measurement(
         scores=scores,

@@ -124,7 +124,7 @@ class Results:
             "probe": task.probe,
             "not-learnt": pretrained and not self.learnt(run),
             "truncated": truncated,
-            "simplified": task.prompted and tables[0].simplified.any(),
+            "simplified": "simplified" in tables[0] and tables[0].simplified.any(),
             "collapsed": collapsed,
             "missing-seed": len(self.folders(run, part)) < len(self.plan.seeds),
         }

@@ -51,7 +51,10 @@ def test_no_8_gram_crosses_documents_and_the_form_of_a_file_changes_nothing(tmp_
     ("name", "content", "message"),
     [
         ("a.txt", "too short", "no document of eight words"),
-        ("a.txt", b"caf\xe9 " * 9, "is not UTF-8"),
+        ("a.txt", b"caf\xe9 " * 9, "line 1: this is not UTF-8"),
+        ("a.txt", b"a\nb\n\xff", "line 3"),
+        ("a.json", '{"text": "a"}', "Name it .jsonl"),
+        pytest.param("a.jsonl", "[" * 9999, "line 1", id="nested"),
         ("a.txt", "a b c d e f g h i".encode("utf-16-le"), "NUL characters"),
         ("a.jsonl", '{"text": "a"}\n{"body": "b"}', "line 2: expected a JSON object"),
         ("a.jsonl", '{"text": null}', "line 1"),
@@ -67,7 +70,8 @@ def test_a_faulty_file_is_named(tmp_path, name, content, message):
 def test_a_missing_or_cut_off_file_is_named(tmp_path):
     whole = write(tmp_path / "whole.txt.gz", made_up_text(0, 2000))
     (tmp_path / "cut.txt.gz").write_bytes(whole.read_bytes()[:-200])
-    for name, message in (("cut.txt.gz", "cannot be read"), ("none.txt", "is not a file")):
+    write(tmp_path / "empty", "\n")
+    for name, message in (("cut.txt.gz", "cannot be read"), ("none.txt", "is not a file"), ("empty", "holds no text")):
         with pytest.raises(UserError, match=message):
             overlap(tmp_path / name, whole)
 

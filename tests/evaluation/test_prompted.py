@@ -66,8 +66,11 @@ def test_the_filter_passes_over_stop_words_alone(model):
     assert [(f["LAMBADA last word"], f["LAMBADA stop-word filter"]) for f in found] == [(100, 0), (0, 100), (0, 0)]
 
 
-def test_an_unknown_word_is_never_right(tmp_path):
-    model = api.load(seed_folder(tmp_path, tokenizer="word"))
+@pytest.mark.parametrize("folder", ["seed", "out"])
+def test_an_unknown_word_is_never_right(tmp_path, folder):
+    run("export", seed_folder(tmp_path / "seed", tokenizer="word"), tmp_path / "out")
+    model = api.load(tmp_path / folder)
+    assert (model.length, model.score("a zebra <unk> an ox").unknown) == (16, 3)
     prefers(model, model.tokenizer.encode("zebra"))
     table = predict(model, TASKS["lambada"], [Example("the", 0, answers=("zebra",))], Prompting())
     assert table[["last-word", "last-token", "simplified"]].values.tolist() == [[0, 0, True]]
@@ -91,6 +94,14 @@ def test_full_scoring_takes_the_candidate_and_the_rest_and_partial_scoring_the_r
     }.items():
         assert found[f"{name} log-probabilities"] == pytest.approx(expected, abs=1e-4)
         assert found[name] == 100 * (expected[1] > expected[0])
+
+
+def test_a_rest_that_does_not_fit_is_cut_alike_for_all_candidates(model):
+    each = prefers(model, model.tokenizer.encode(" law"))
+    example = Example("The ", 0, " law" * 30, ("dog", "old dog of the army"))
+    (found,) = predict(replace(model, length=16), TASKS["cbt-cn"], [example], Prompting()).to_dict("records")
+    kept = 16 - len(model.tokenizer.encode(" old dog of the army"))
+    assert found["partial log-probabilities"] == pytest.approx([kept * each.max().item()] * 2) and found["truncated"]
 
 
 CAUSAL = [(family, {}) for family in MODELS] + [("txl", {"memory": 4}), ("txl", {"positions": "vaswani"})]
@@ -211,6 +222,8 @@ def test_the_command_scores_the_first_examples_and_names_each_protocol(tmp_path,
     for arguments, message in (
         ([tmp_path / "seed", "lambda"], "nearest is 'lambada'"),
         ([tmp_path / "seed", "ptb", "--stride", 512], "share of the window"),
+        ([tmp_path / "seed", "lambada", "--stride", 0.5], "only on a text"),
+        (["~nobody-at-all/x", "ptb"], "is not a folder"),
         ([seed_folder(tmp_path / "bert", "bert"), "ptb"], "reads both ways"),
     ):
         with pytest.raises(UserError, match=message):

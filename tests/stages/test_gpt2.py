@@ -22,8 +22,8 @@ SMALL = parse(ROOT / "params.yaml")["profiles"]["small"]["studies"]["gpt2"]
 OWN = {"corpus": {"source": "sotu", "held_out": 0.15}, "probes": {"words": 10}}
 
 
-def exported(folder, family="gpt2", **changes):
-    run("export", seed_folder(folder / family, family, "byte-bpe", 48, context=48, **changes), folder / f"{family}-hf")
+def exported(folder, family="gpt2", tokenizer="lower"):
+    run("export", seed_folder(folder / family, family, tokenizer, 48), folder / f"{family}-hf")
     return f"{family}-hf"
 
 
@@ -86,6 +86,7 @@ def test_a_released_model_is_read_and_scored_once_and_counts_as_one(smoke, cells
     assert cell.seeds == 1 and cell.low < cell.value < cell.high and "window of 48 tokens" in cell.protocol
     stored = api.load(smoke / "work/smoke/gpt2/models/gpt2-released/seed-2")
     assert stored.score("The old dog").nll == api.load(smoke / "gpt2-hf").score("The old dog").nll
+    assert "simplified" in cells["flags"]["Table 3", RELEASED, "held-out PPL"]  # it has lower case alone
     assert RELEASED not in cells.loc["Figure 4"].index
 
 
@@ -115,14 +116,18 @@ def test_released_encoders_are_fine_tuned_like_any_row(tmp_path, monkeypatch):
     write_params(tmp_path, {"studies": {"xlnet": OWN}}, studies=["xlnet"])
     params = parse(tmp_path / "params.yaml")
     params["runs"] = {
-        name: {"study": "xlnet", "released": exported(tmp_path, name), "model": {"family": name}}
+        name: {"study": "xlnet", "released": exported(tmp_path, name, "byte-bpe"), "model": {"family": name}}
         for name in ("bert", "xlnet")
     }
-    params["studies"]["xlnet"] |= {"rows": {"bert": {"run": "bert"}, "k6": {"run": "xlnet"}}, "claims": {}}
+    claims = {"per-token": {"better": "k6", "worse": "bert", "column": "cloze"}}
+    params["studies"]["xlnet"] |= {"rows": {"bert": {"run": "bert"}, "k6": {"run": "xlnet"}}, "claims": claims}
     params["profiles"] = {"smoke": params["profiles"]["smoke"] | {"runs": {}}}
     save_params(tmp_path, params)
     run_study(tmp_path, "xlnet")
-    results = pd.read_csv(tmp_path / "reports/smoke/xlnet/results.csv")
+    folder = tmp_path / "reports/smoke/xlnet"
+    results, text = pd.read_csv(folder / "results.csv"), (folder / "README.md").read_text()
+    assert "withheld: the rows' tokenizers" in text and "its figure compares with no other" in text
+    assert set(results.seeds[results.column == "cloze"]) == {1}
     assert (
         len(results) == 2 * 6
         and results.value.notna().all()
