@@ -51,16 +51,41 @@ stages:
       outs:
         - work/${profile}/${key}/tokens
 
+  tune:
+    foreach: ${runs}
+    do:
+      cmd: python -m stages.tune work/${profile}/plan/${key}.tune.json
+      deps:
+        - work/${profile}/plan/${key}.tune.json
+        - work/${profile}/${item.study}/tokenizer
+        - work/${profile}/${item.study}/tokens
+      outs:
+        - work/${profile}/${item.study}/tuned/${key}/pretrain
+
   pretrain:
     foreach: ${runs}
     do:
       cmd: python -m stages.pretrain work/${profile}/plan/${key}.pretrain.json
       deps:
         - work/${profile}/plan/${key}.pretrain.json
+        - work/${profile}/${item.study}/tuned/${key}/pretrain
         - work/${profile}/${item.study}/tokenizer
         - work/${profile}/${item.study}/tokens
       outs:
         - work/${profile}/${item.study}/models/${key}
+
+  tune-tasks:
+    foreach: ${runs}
+    do:
+      cmd: python -m stages.tune_tasks work/${profile}/plan/${key}.tune-tasks.json
+      deps:
+        - work/${profile}/plan/${key}.tune-tasks.json
+        - work/${profile}/${item.study}/tuned/${key}/pretrain
+        - work/${profile}/${item.study}/tokenizer
+        - work/${profile}/${item.study}/tokens
+        - work/${profile}/${item.study}/tasks
+      outs:
+        - work/${profile}/${item.study}/tuned/${key}/finetune
 
   evaluate:
     foreach: ${runs}
@@ -68,6 +93,7 @@ stages:
       cmd: python -m stages.evaluate work/${profile}/plan/${key}.evaluate.json
       deps:
         - work/${profile}/plan/${key}.evaluate.json
+        - work/${profile}/${item.study}/tuned/${key}
         - work/${profile}/${item.study}/models/${key}
         - work/${profile}/${item.study}/tasks
       outs:
@@ -87,3 +113,17 @@ stages:
         - reports/${profile}/metrics/${key}.json: {cache: false}
       plots:
         - reports/${profile}/plots/${key}: {cache: false, x: step, y: value}
+
+  sweep:
+    foreach: ${sweeps}
+    do:
+      cmd: python -m stages.sweep work/${profile}/plan/${key}.sweep.json
+      deps:
+        - work/${profile}/plan/${key}.sweep.json
+        - work/${profile}/${item.study}/tokens
+        - work/${profile}/${item.study}/tasks
+        - work/${profile}/${item.study}/sources.json
+        - work/${profile}/${item.study}/results
+      outs:
+        - work/${profile}/${item.study}/sweeps/${key}
+        - reports/${profile}/sweeps/${key}: {cache: false}

@@ -269,6 +269,27 @@ runs:
      pretrain: {objective: masked, k: 6.67, span: 1, bidirectional: false, next_sentence: true, short_start: 0.9}}
   xlnet-vs-bert-xlnet: {study: xlnet-vs-bert}
 
+sweeps:
+  k: {study: xlnet, run: xlnet-k6, grid: {pretrain: {k: [2, 4, 6, 7, 12]}}, column: cloze, paper_column: RACE}
+  span: {study: xlnet, run: xlnet-k6, grid: {pretrain: {span: [1, 2, 5]}}, column: cloze, paper_column: RACE}
+  memory-xlnet:
+    {study: xlnet, run: xlnet-k6, grid: {model: {memory: [0, 8, 32, 64]}}, column: cloze, paper_column: RACE}
+  memory-txl: {study: txl, run: txl, grid: {model: {memory: [0, 2, 8, 24]}}, column: PPL init}
+  attention-length:
+    {study: txl, run: [txl, txl-shaw, txl-vaswani, txl-al-rfou], grid: {perplexity: {length: [4, 8, 16, 24, 40]}},
+     column: PPL init}
+  lstm-vs-transformer: # an LSTM of twice the width has about the parameters of two Transformer layers
+    study: txl
+    points:
+      - {run: txl, model: {width: 32, inner: 128}}
+      - {run: txl, model: {width: 48, inner: 192}}
+      - {run: txl, model: {width: 64, inner: 256}}
+      - {run: txl-lstm, model: {width: 32, inner: 64}}
+      - {run: txl-lstm, model: {width: 48, inner: 96}}
+      - {run: txl-lstm, model: {width: 64, inner: 128}}
+    column: PPL init
+    against: [parameters, flops]
+
 profiles:
   quick: # each row has the best of the same three fine-tuning rates on pilot seeds: docs/gpt1.md
     studies: {gpt1: {rows: {no-aux-lm: {finetune: {lr: 2e-3}}}}}
@@ -392,3 +413,16 @@ profiles:
       txl-lstm: {model: {inner: 320}, pretrain: {lr: 8e-3}}
       txl-long-segment: {enabled: true, pretrain: {length: 19, steps: 1263}}
       txl-long-segment-half: {enabled: true, pretrain: {length: 20, steps: 1200}}
+    sweeps:
+      span: {grid: {pretrain: {span: [1, 2, 3, 5, 8]}}}
+      memory-xlnet: {grid: {model: {memory: [0, 24, 48, 96, 192]}}}
+      memory-txl: {grid: {model: {memory: [0, 4, 8, 16, 32, 64]}}}
+      attention-length: {grid: {perplexity: {length: [8, 16, 32, 48, 80]}}}
+      lstm-vs-transformer: # against three Transformer layers
+        points:
+          - {run: txl, model: {width: 64, inner: 256}}
+          - {run: txl, model: {width: 96, inner: 384}}
+          - {run: txl, model: {width: 128, inner: 512}}
+          - {run: txl-lstm, model: {width: 64, inner: 164}}
+          - {run: txl-lstm, model: {width: 96, inner: 246}}
+          - {run: txl-lstm, model: {width: 128, inner: 328}}

@@ -89,6 +89,15 @@ def ui(
 
 
 @app.command()
+def join(stage: Annotated[str, typer.Argument(help="Such as sweep@k or tune@txl.")], as_json: Json = False) -> None:
+    """Work on a sweep's or a tuning's trials beside `dvc repro`, here or on another machine."""
+    from pipeline.tuning.joining import join
+
+    done = join(stage)
+    _say({"trials": done}, as_json, f"All {done} trials have ended. `dvc repro {stage}` writes the outputs.")
+
+
+@app.command()
 def score(
     model: ModelName,
     file: TextFile,
@@ -173,6 +182,7 @@ def overlap(train: TextFile, test: TextFile, as_json: Json = False) -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a model may write any character
     with plain_errors():
         app()
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from pipeline.config.plans import EvaluatePlan
 from pipeline.config.settings import Compute
-from pipeline.tracking.live import Placed, tracking
-from pipeline.training.jobs import why_not_resumed
+from pipeline.tracking.live import tracking
+from pipeline.training.jobs import Placed, why_not_resumed
 from pipeline.training.progress import Progress
 from pipeline.training.workers import run_jobs, unfinished
 

@@ -71,12 +71,12 @@ def randomise(model, seed=0):
     return model
 
 
-def write_params(folder, *changes, studies=("gpt1",)):
+def write_params(folder, *changes, studies=("gpt1",), sweeps=()):
     """These studies of the project's params.yaml under its smoke profile, with changes to that profile."""
     params = parse(ROOT / "params.yaml") | {"profile": "smoke"}
     runs = [name for name, run in params["runs"].items() if run["study"] in studies]
     for level in (params, *params["profiles"].values()):
-        for group, kept in (("studies", studies), ("runs", runs)):
+        for group, kept in (("studies", studies), ("runs", runs), ("sweeps", sweeps)):
             level[group] = {name: each for name, each in level.get(group, {}).items() if name in kept}
     for change in changes:
         params["profiles"]["smoke"] = merge(params["profiles"]["smoke"], change)
@@ -110,8 +110,13 @@ LEAN = study(
     layer_transfer={"tasks": []},
 )
 DATA_STAGES = ["download@gpt1", "tasks@gpt1", "tokenizer@gpt1", "tokenize@gpt1"]
-RUN_STAGES = [f"{stage}@gpt1-{run}" for stage in ("pretrain", "evaluate") for run in ("transformer", "lstm")]
+OF_A_RUN = ("tune", "pretrain", "tune-tasks", "evaluate")
+RUN_STAGES = [f"{stage}@gpt1-{run}" for stage in OF_A_RUN for run in ("transformer", "lstm")]
 ALL_STAGES = [*DATA_STAGES, *RUN_STAGES, "report@gpt1"]
+
+
+def module_of(stage):
+    return "stages." + stage.split("@")[0].replace("-", "_")
 
 
 def plan_file(stage, profile="smoke"):
@@ -124,13 +129,13 @@ def run_stages(folder, stages=ALL_STAGES, profile="smoke"):
     with chdir(folder):
         importlib.import_module("stages.plan").main(Path("params.yaml"))
         for stage in stages:
-            importlib.import_module(f"stages.{stage.split('@')[0]}").main(plan_file(stage, profile))
+            importlib.import_module(module_of(stage)).main(plan_file(stage, profile))
 
 
 def run_study(folder, name):
     runs = [key for key, run in parse(folder / "params.yaml")["runs"].items() if run["study"] == name]
     stages = [f"{stage}@{name}" for stage in ("download", "tasks", "tokenizer", "tokenize")]
-    stages += [f"{stage}@{run}" for stage in ("pretrain", "evaluate") for run in runs]
+    stages += [f"{stage}@{run}" for stage in OF_A_RUN for run in runs]
     run_stages(folder, [*stages, f"report@{name}"])
 
 
@@ -182,7 +187,7 @@ def wait_for(condition, seconds=180):
 
 def interrupt(folder, stage, when, how=signal.SIGTERM):
     """Start a stage and signal it once `when()` holds. Returns its status and output; it must leave no process."""
-    arguments = [sys.executable, "-m", f"stages.{stage.split('@')[0]}", str(plan_file(stage))]
+    arguments = [sys.executable, "-m", module_of(stage), str(plan_file(stage))]
     process = subprocess.Popen(arguments, cwd=folder, stderr=subprocess.PIPE, text=True)
     try:
         wait_for(lambda: process.poll() is not None or when())

@@ -10,6 +10,10 @@ class UserError(Exception):
     """Its message names the file and line, or the key, and the way out."""
 
 
+class Diverged(UserError):
+    """A loss is not finite. In a search that fails one trial, and not the stage."""
+
+
 def nearest(word: object, valid: Iterable[str]) -> str:
     """A sentence that names the closest valid word."""
     words = sorted(valid)

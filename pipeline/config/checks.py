@@ -10,9 +10,12 @@ from pipeline.config.settings import Params, Profile, Row, Run, Study
 
 
 def check_names(params: Params) -> None:
-    """DVC makes its stages from the top-level `studies` and `runs`, so a profile cannot add or move any."""
+    """DVC makes its stages from the top-level `studies`, `runs` and `sweeps`, so a profile cannot add or move any."""
     one_of(params.profile, params.profiles, "profile", "one of `profiles`")
-    require("plan" not in params.studies, "studies.plan", "needs another name: the plan files use this one.")
+    for name in {"plan", "sweeps", "metrics", "plots"} & set(params.studies):
+        raise UserError(f"studies.{name} needs another name: a folder beside the studies' has this one.")
+    for name, sweep in params.sweeps.items():
+        one_of(sweep.study, params.studies, f"sweeps.{name}.study", "a study")
     for name, run in params.runs.items():
         one_of(run.study, params.studies, f"runs.{name}.study", "a study")
         stated = overlay(Run, run, params.profiles[params.profile].runs.get(name, Run()))
@@ -24,6 +27,10 @@ def check_names(params: Params) -> None:
         key = f"profiles.{profile_name}"
         for name in profile.studies:
             one_of(name, params.studies, f"A key of {key}.studies", "a top-level study")
+        for name, sweep in profile.sweeps.items():
+            one_of(name, params.sweeps, f"A key of {key}.sweeps", "a top-level sweep")
+            stays = sweep.study in ("", params.sweeps[name].study)
+            require(stays, f"{key}.sweeps.{name}.study", "cannot differ by profile. Add another sweep.")
         for name, run in profile.runs.items():
             one_of(name, params.runs, f"A key of {key}.runs", "a top-level run")
             stays = "study" not in run.model_fields_set or run.study == params.runs[name].study

@@ -22,6 +22,7 @@ NEUTRAL = (
 TARGET = re.compile(r"(pipeline(?:\.\w+)+):\w+")
 
 
+@cache
 def code_hash(*modules: str) -> str:
     return digest({name: _read(name)[0] for name in imported_by(*modules)})
 

@@ -35,6 +35,12 @@ class Folders:
     def report(self) -> Path:
         return Path("reports", self.profile, self.study)
 
+    def tuned(self, run: str, group: str) -> Path:
+        return self / "tuned" / run / group / "tuning.json"
+
+    def sweep_report(self, name: str) -> Path:
+        return Path("reports", self.profile, "sweeps", name)
+
     @property
     def metrics(self) -> Path:
         return Path("reports", self.profile, "metrics", f"{self.study}.json")

@@ -27,8 +27,11 @@ def overlay(kind: type[Group], *layers: BaseModel) -> Group:
 
 
 def apply_profile(params: Params) -> Profile:
-    """The chosen profile with every run complete, and without disabled rows and claims."""
-    profile = overlay(Profile, params, params.profiles[params.profile])
+    return complete(overlay(Profile, params, params.profiles[params.profile]))
+
+
+def complete(profile: Profile) -> Profile:
+    """With every run complete, and without disabled rows and claims."""
     runs = {}
     for name, run in profile.runs.items():
         study = profile.studies[run.study]

@@ -23,7 +23,8 @@ def parts_of(plan: EvaluatePlan) -> list[Part]:
 
 def finetune_of(plan: EvaluatePlan, part: Part) -> Finetune:
     """A part's settings, spelt so that equal work looks equal."""
-    settings = plan.rows[part.row].finetune
+    row = plan.rows[part.row]
+    settings = row.finetune.model_copy(update=row.chosen.get(part.task, {}))
     transfer = settings.transfer if part.transfer is None else part.transfer
     return settings.model_copy(update={"transfer": "all" if transfer == plan.model.layers else transfer})
 

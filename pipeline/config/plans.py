@@ -1,7 +1,7 @@
 """Plan files: for each stage, all that its result depends on and nothing else."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pipeline.common.errors import UserError
 from pipeline.config.catalogue.entries import Paper, PerplexityColumn, Source, Task
@@ -15,14 +15,18 @@ from pipeline.config.settings import (
     Pretrain,
     Probes,
     Prompting,
+    Range,
     Recl,
     Scoring,
     Speed,
+    Sweep,
     Tokenizer,
     ZeroShot,
 )
 
 HELD_OUT = "held-out-text"  # its folder beside those of the tasks
+Changes = dict[str, Any]
+Space = dict[str, Range | list[Any]]
 
 
 class Plan(Frozen):
@@ -75,6 +79,7 @@ class PretrainPlan(Plan):
     threads: int
     released: str = ""
     fingerprint: str = ""  # of a released model's folder
+    tuned: bool = False  # the `tune` stage has the last word on `pretrain`
 
 
 class RowPlan(Frozen):
@@ -86,6 +91,7 @@ class RowPlan(Frozen):
     contexts: list[int] = []  # for RECL
     speed: Speed | None = None
     attention: bool = False  # its maps are drawn
+    chosen: dict[str, Changes] = {}  # by task: what tuning has changed in `finetune`
 
 
 class Part(Frozen):
@@ -116,12 +122,32 @@ class EvaluatePlan(Plan):
     model: Model
     seeds: list[int]
     threads: int
+    tuned: list[str] = []  # pretrain, finetune: where a stage has tuned it
 
     def rows_with(self, part: Part) -> list[str]:
         """The rows that a part speaks of. Pretraining says nothing of a row that uses none of it."""
         if part.row:
             return [part.row]
         return [name for name, row in self.rows.items() if row.finetune.transfer != "none"]
+
+
+class TunePlan(Plan):
+    trials: int
+    space: Space
+    pretraining: PretrainPlan  # with the seed for tuning
+
+
+class TuneTasksPlan(TunePlan):
+    evaluation: EvaluatePlan
+
+
+class SweepPlan(Plan):
+    name: str
+    sweep: Sweep
+    settings: dict[str, Any]  # the profile as it is stated, cut down to what the points are made from
+    points: list[Changes]  # of a grid; each with its `run`, and dotted keys
+    space: Space  # of a search
+    papers: dict[int, str]  # by point: the label of the study's row that it equals
 
 
 class ReportRow(Frozen):

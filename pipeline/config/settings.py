@@ -4,7 +4,7 @@ Every key has a default, so one type describes both a whole group and a run's or
 The code hash leaves this module out, so whatever is worked out here must reach a stage through its plan.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -172,6 +172,37 @@ class Claim(Frozen):
     paper_column: str = ""  # where the paper makes this claim, if it has no `column`
 
 
+class Range(Frozen):
+    """Of whole numbers, if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+
+class Search(Frozen):
+    trials: NonNegativeInt = 0  # with none, the stated values are used
+    space: dict[str, Any] = {}  # by setting: a Range, or a list of choices
+
+
+class Tuning(Frozen):
+    pretrain: Search = Search()
+    finetune: Search = Search()  # for each row and task
+
+
+class Sweep(Search):
+    """`grid`, `space` and each of `points` are nested as a run is, under model, pretrain, finetune and perplexity."""
+
+    enabled: bool = True
+    study: str = ""
+    run: str | list[str] = ""  # each makes a line
+    grid: dict[str, Any] = {}
+    points: list[dict[str, Any]] = []  # settings that change together; each may name its own `run`
+    column: str = ""
+    paper_column: str = ""  # to quote at the paper's points, if it has no `column`
+    against: list[Literal["parameters", "flops"]] = []  # the figure's axes; by default the first setting
+
+
 class Training(Frozen):
     """What a study states and each of its runs may change."""
 
@@ -205,6 +236,7 @@ class Study(Training):
     perplexity: Perplexity = Perplexity()
     recl: Recl = Recl()
     speed: Speed = Speed()
+    tuning: Tuning = Tuning()
     attention_maps: list[str] = []  # rows to draw side by side
     rows: dict[Name, Row] = {}
     claims: dict[Name, Claim] = {}
@@ -216,6 +248,7 @@ class Compute(Frozen):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     workers: Literal["auto"] | PositiveInt = "auto"
     checkpoint_seconds: NonNegativeFloat = 30.0
+    storage: str = ""  # Optuna's: a journal file or a database URL
 
 
 class Profile(Frozen):
@@ -225,6 +258,7 @@ class Profile(Frozen):
     compute: Compute = Compute()
     studies: dict[Name, Study] = {}
     runs: dict[Name, Run] = {}
+    sweeps: dict[Name, Sweep] = {}
 
 
 class Params(Profile):

@@ -30,13 +30,16 @@ def read_benchmark(path: Path, task: Task, split: Split) -> Iterator[Example]:
 
 
 class Passage(BaseModel):
-    text: str = Field(pattern=r"\S\s* \s*\S")
+    text: Words
 
 
 def read_lambada(path: Path, task: Task, split: Split) -> Iterator[Example]:
     """The word is what follows the last space, as others take it: in seven passages that holds a line's end."""
     for n, passage in enumerate(read_records(Passage, path, "LAMBADA's")):
         context, _, word = passage.text.rstrip().rpartition(" ")
+        require(
+            context.strip(), f"{path}: passage {n + 1}", "has no word before a space and its last. Mend or remove it."
+        )
         yield Example(context, 0, group=f"{n:06}", answers=(word,))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pipeline.common.errors import UserError
+from pipeline.common.errors import Diverged
 from pipeline.common.files import write_json
 from pipeline.config.settings import Model, Scoring
 from pipeline.data.held_out import Excerpt, read_held_out
@@ -34,7 +34,7 @@ def score_excerpts(
         stream += tokens
     losses = token_losses(model, np.array(stream), np.concatenate(places), protocol)
     if not np.isfinite(losses).all():
-        raise UserError(f"a loss at length {protocol.length} is not a number. Lower pretrain.lr.")
+        raise Diverged(f"a loss at length {protocol.length} is not a number. Lower pretrain.lr.")
     return pd.DataFrame({"group": np.repeat(np.arange(len(places)), list(map(len, places))), "loss": losses})
 
 

@@ -83,6 +83,11 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
     return found
 
 
+def chosen_on(results: Results) -> str:
+    tuned = any("pretrain" in plan.tuned for plan in results.runs.values())
+    return "Tuning chose each run's settings on this same text, with another seed. " * tuned
+
+
 def _shares(values: Iterable[float]) -> str:
     """The least and the greatest of the rows."""
     least, *_, most = sorted([*values] * 2)
@@ -95,7 +100,11 @@ def rate_notes(results: Results, rows: dict[str, str]) -> list[str]:
     trained = [run for run in runs.values() if run in results.trained]
     rates = {
         "pretraining": {run: results.pretraining(run)[0]["identity"]["pretrain"]["lr"] for run in trained},
-        "fine-tuning": {rows[name]: results.runs[run].rows[name].finetune.lr for name, run in runs.items()},
+        "fine-tuning": {
+            rows[name]: results.runs[run].rows[name].finetune.lr
+            for name, run in runs.items()
+            if not any("lr" in each for each in results.runs[run].rows[name].chosen.values())
+        },
     }
     return [
         f"The {kind} rates differ: {'; '.join(f'{name} {rate:g}' for name, rate in each.items())}."

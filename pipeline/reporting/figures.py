@@ -40,7 +40,7 @@ def draw(curves: Curves, scale: str, stem: Path) -> None:
         axes.set_xticks(ticks, ["none" if x < 0 else str(x) for x in ticks])
         axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].legend(frameon=False, fontsize=8)
-    _save(figure, f"{curves.table.name}: {curves.table.title}", f"Bands are 95% intervals. {scale}", stem)
+    save(figure, f"{curves.table.name}: {curves.table.title}", f"Bands are 95% intervals. {scale}", stem)
 
 
 def draw_sizes(panels: dict[str, list[Cell]], sizes: dict[str, int], title: str, caption: str, stem: Path) -> None:
@@ -70,7 +70,7 @@ def draw_sizes(panels: dict[str, list[Cell]], sizes: dict[str, int], title: str,
         if points.column.nunique() > 1:
             axes.legend(frameon=False, fontsize=8)
         axes.spines[["top", "right"]].set_visible(False)
-    _save(figure, title, f"Bars are 95% intervals, and a dotted line is chance. {caption}", stem)
+    save(figure, title, f"Bars are 95% intervals, and a dotted line is chance. {caption}", stem)
 
 
 def draw_lengths(table: Table, trained: dict[str, int], scale: str, stem: Path) -> None:
@@ -94,7 +94,7 @@ def draw_lengths(table: Table, trained: dict[str, int], scale: str, stem: Path) 
         axes.set(xlabel="attention length", xticks=sorted(set(points.column)))
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False, fontsize=8)
-    _save(
+    save(
         figure,
         f"{table.name}: {table.title}",
         f"Geometric means over seeds; the table has their intervals. {scale}",
@@ -116,10 +116,10 @@ def draw_attention(records: dict[str, dict[str, Any]], caption: str, stem: Path)
                 line(record["sep"] + 0.5, color=STYLES[1][0], linewidth=0.5)
             axes.set(xticks=[], yticks=[])
             axes.set_title(f"layer {layer + 1}, head {head + 1}", fontsize=7)
-    _save(figure, "Attention maps", caption, stem)
+    save(figure, "Attention maps", caption, stem)
 
 
-def _save(figure: Figure, title: str, caption: str, stem: Path) -> None:
+def save(figure: Figure, title: str, caption: str, stem: Path) -> None:
     figure.suptitle(title)
     figure.supxlabel(textwrap.fill(caption, int(18 * figure.get_figwidth())), fontsize=7)
     figure.savefig(stem.with_suffix(".png"), dpi=130, metadata={"Software": None})

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.config.plans import PRETRAINING
-from pipeline.reporting.captions import caption, notes, scale
+from pipeline.reporting.captions import caption, chosen_on, notes, scale
 from pipeline.reporting.cells import Cell
 from pipeline.reporting.measurement import Measurement, job_keys
 from pipeline.reporting.published import in_print, published
@@ -84,6 +84,7 @@ def loss_table(results: Results) -> Table | None:
         return None
     text = (
         "Nats per token, as the mean over seeds ± its 95% interval over seeds alone. The training loss is that of "
-        f"the last tenth of the steps; the held-out loss is the final model's, on other documents. {scale(results)}"
+        f"the last tenth of the steps; the held-out loss is the final model's, on other documents. "
+        f"{chosen_on(results)}{scale(results)}"
     )
     return Table(LOSSES, "Loss against size", text, [grid_of(cells, "Model")], notes(results, cells), cells)

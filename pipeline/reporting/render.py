@@ -2,9 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
+import pandas as pd
 from tabulate import tabulate
 
+from pipeline.common.files import write_text
 from pipeline.reporting.cells import Cell
 
 PANEL_COLUMNS = 7  # a wider table is printed in several panels
@@ -27,6 +30,9 @@ class Table:
     @property
     def stem(self) -> str:
         return file_stem(self.name)
+
+    def records(self) -> pd.DataFrame:
+        return pd.DataFrame([cell.record() for cell in self.cells])
 
 
 def file_stem(name: str) -> str:
@@ -69,3 +75,14 @@ def latex(table: Table) -> str:
     lines += [rf"\label{{tab:{table.stem}}}", r"\raggedright\footnotesize"]
     lines += [rf"{_latex_text(note)}\par" for note in table.notes]
     return "\n".join([*lines, r"\end{table*}", ""])
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, table.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+
+
+def write_table(table: Table, folder: Path) -> None:
+    write_text(folder / f"{table.stem}.md", markdown(table))
+    write_text(folder / f"{table.stem}.tex", latex(table))
+    if table.cells:
+        write_csv(folder / f"{table.stem}.csv", table.records())

@@ -23,8 +23,8 @@ LEARNT = 0.98  # a run has learnt if its held-out loss is below this share of th
 
 
 class Results:
-    def __init__(self, plan: ReportPlan) -> None:
-        self.plan, self.folder = plan, plan.folders / "results"
+    def __init__(self, plan: ReportPlan, folder: Path | None = None) -> None:
+        self.plan, self.folder = plan, folder or plan.folders / "results"
         for run in plan.runs:
             if not (self.folder / run / "plan.json").exists():
                 raise UserError(f"{self.folder / run} holds no results. `dvc repro evaluate@{run}` makes them.")

@@ -6,7 +6,7 @@ from statistics import mean
 import pandas as pd
 
 from pipeline.config.columns import available_columns, column_of
-from pipeline.reporting.captions import caption, encoder_notes, notes, prompted_notes, rate_notes, scale
+from pipeline.reporting.captions import caption, chosen_on, encoder_notes, notes, prompted_notes, rate_notes, scale
 from pipeline.reporting.cells import Cell
 from pipeline.reporting.published import in_print, published, published_columns, published_parameters, published_rows
 from pipeline.reporting.render import Grid, Table, panels
@@ -138,4 +138,4 @@ def pretraining_table(results: Results, summary: pd.DataFrame) -> Table:
         "Nats per token on validation text, as the mean over seeds. It is read and scored as in training, so only "
         "runs with the same unigram loss have been scored on the same tokens. "
     )
-    return Table("Pretraining", "Held-out loss", text + scale(results), [grid])
+    return Table("Pretraining", "Held-out loss", text + chosen_on(results) + scale(results), [grid])

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import socket
+import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -57,7 +58,12 @@ def first_line(error: Exception) -> str:
     return f"{type(error).__name__}: {error}".splitlines()[0][:200]
 
 
-def _owner(pid: int) -> str:
+def warn(cause: str) -> None:
+    message = f"warning: MLflow is not being updated ({cause}). No result is lost: `lm-ablate ui` catches up."
+    print(message, file=sys.stderr)
+
+
+def owner(pid: int) -> str:
     """A process, told apart from later ones that get its number. Empty once it is gone."""
     try:
         process = psutil.Process(pid)
@@ -89,8 +95,8 @@ class Client:
     def close_stale(self, study: str) -> None:
         """Mark as killed the runs whose process on this machine has gone."""
         for run in self.mlflow.search_runs([self.experiment(study)], "attributes.status = 'RUNNING'"):
-            owner = run.data.tags.get("lm_ablate.owner", "")
-            if owner.startswith(f"{socket.gethostname()} ") and owner != _owner(int(owner.split()[-2])):
+            name = run.data.tags.get("lm_ablate.owner", "")
+            if name.startswith(f"{socket.gethostname()} ") and name != owner(int(name.split()[-2])):
                 self.mlflow.set_terminated(run.info.run_id, "KILLED")
 
     def open(self, entry: Entry) -> "RunLog | None":
@@ -106,7 +112,7 @@ class Client:
                     self._make_current(finished[0], entry)
                 return None
             pretrained = [run for run in runs if "lm_ablate.results" not in run.data.tags]
-            tags = entry.tags | {"lm_ablate.identity": entry.identity, "lm_ablate.owner": _owner(os.getpid())}
+            tags = entry.tags | {"lm_ablate.identity": entry.identity, "lm_ablate.owner": owner(os.getpid())}
             tags |= {"lm_ablate.results": entry.results} if entry.results else {}
             started = int(1000 * (entry.started or time.time()))
             run = next(iter(same + pretrained), None) or self.mlflow.create_run(experiment, started, tags, entry.name)

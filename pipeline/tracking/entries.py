@@ -32,6 +32,7 @@ def entry(
         tags |= _stand_ins(plan)
         own = plan.rows[row]
         params |= {"finetune": own.finetune.model_dump()} if any(not plan.tasks[t].prompted for t in own.tasks) else {}
+        params |= {"tuned": own.chosen}
         params |= {"perplexity": own.scoring.model_dump() | {"lengths": own.lengths}} if own.lengths else {}
     return Entry(
         study=plan.study,

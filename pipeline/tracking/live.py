@@ -5,33 +5,22 @@ fails a worker. A run is RUNNING while it is worked on, SCHEDULED between pretra
 FINISHED only with all of its scores.
 """
 
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from queue import SimpleQueue
 
 from pipeline.common.files import read_json
-from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part
-from pipeline.tracking.client import Client, Point, RunLog, first_line
+from pipeline.config.plans import PRETRAINING, EvaluatePlan
+from pipeline.tracking.client import Client, Point, RunLog, first_line, warn
 from pipeline.tracking.entries import average_points, curve_points, entry, result_points
-from pipeline.training.jobs import Job, Update
+from pipeline.training.jobs import Job, Placed, Update
 
 FLUSH_SECONDS = 5.0
 PATIENCE_SECONDS = 60.0  # at the end of a stage
 
 RowSeed = tuple[str, int]
-
-
-@dataclass(frozen=True)
-class Placed:
-    """A job, and the place of its result. One job may have several."""
-
-    job: Job
-    seed: int
-    part: Part
 
 
 class Tracker:
@@ -67,7 +56,7 @@ class Tracker:
             for log in filter(None, self.logs.values()):
                 log.close(self.status)
         except Exception as error:
-            _warn(first_line(error))
+            warn(first_line(error))
 
     def _flush(self) -> None:
         points: dict[RowSeed, list[Point]] = defaultdict(list)
@@ -106,11 +95,6 @@ class Tracker:
         return self.logs[run]
 
 
-def _warn(cause: str) -> None:
-    message = f"warning: MLflow is not being updated ({cause}). No result is lost: `lm-ablate ui` catches up."
-    print(message, file=sys.stderr)
-
-
 @contextmanager
 def tracking(plan: EvaluatePlan, placed: list[Placed]) -> Iterator[Tracker]:
     tracker = Tracker(plan, placed)
@@ -125,4 +109,4 @@ def tracking(plan: EvaluatePlan, placed: list[Placed]) -> Iterator[Tracker]:
         tracker.ending.set()
         thread.join(PATIENCE_SECONDS)
         if thread.is_alive():
-            _warn("it does not answer")
+            warn("it does not answer")

@@ -10,6 +10,7 @@ from pipeline.config.plans import PRETRAINING, EvaluatePlan
 from pipeline.reporting.measurement import job_keys
 from pipeline.tracking.client import Client, first_line, prepare_environment
 from pipeline.tracking.entries import average_points, entry, result_points
+from pipeline.tracking.trials import log_trials
 
 
 def replay() -> int:
@@ -34,6 +35,9 @@ def _replay_all(client: Client) -> int:
     for path in sorted(Path("work").glob("*/*/results/*/plan.json")):
         plan = EvaluatePlan.read(path)
         count += sum(_replay_run(client, plan, path.parent, row, seed) for row in plan.rows for seed in plan.seeds)
+    for pattern in ("*/*/sweeps/*/trials.json", "*/*/results/*/tuning-*.json"):
+        for path in sorted(Path("work").glob(pattern)):
+            count += sum(log_trials(client, path.parts[2], search) for search in read_json(path)["searches"])
     return count
 
 

@@ -18,6 +18,7 @@ from pipeline.common.files import flatten, read_json, write_json
 from pipeline.common.hashing import digest
 from pipeline.common.provenance import provenance
 from pipeline.config.folders import anchor
+from pipeline.config.plans import Part
 from pipeline.config.settings import Compute
 
 FORMAT = 1  # of a job's folder
@@ -60,6 +61,15 @@ class Job:
     @property
     def unfinished(self) -> Path:
         return self.folder.with_suffix(".unfinished")
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A job, and the place of its result. One job may have several."""
+
+    job: Job
+    seed: int
+    part: Part
 
 
 def execute(job: Job, context: Context) -> None:

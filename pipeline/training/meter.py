@@ -3,13 +3,13 @@
 import math
 import time
 
-from pipeline.common.errors import UserError
+from pipeline.common.errors import Diverged
 from pipeline.training.jobs import Update
 
 
 def require_finite(loss: float, step: int, group: str) -> float:
     if not math.isfinite(loss):
-        raise UserError(f"the loss is {loss} at step {step}. Lower {group}.lr or raise {group}.warmup.")
+        raise Diverged(f"the loss is {loss} at step {step}. Lower {group}.lr or raise {group}.warmup.")
     return loss
 
 

@@ -17,7 +17,7 @@ from typing import Any, Protocol
 
 from joblib import cpu_count
 
-from pipeline.common.errors import UserError
+from pipeline.common.errors import Diverged, UserError
 from pipeline.config.settings import Compute
 from pipeline.training.jobs import Context, Job, Update, execute
 
@@ -36,11 +36,16 @@ def unfinished(jobs: Sequence[Job]) -> list[Job]:
     return [job for job in jobs if first[job.key] is job and not job.folder.exists()]
 
 
-def run_jobs(jobs: Sequence[Job], compute: Compute, threads: int, observers: Sequence[Observer] = ()) -> None:
-    """Return once every job's folder exists. The first failure stops the rest, which keep their checkpoints."""
+def run_jobs(
+    jobs: Sequence[Job], compute: Compute, threads: int, observers: Sequence[Observer] = (), later: Sequence[str] = ()
+) -> None:
+    """Return once every job's folder exists. The first failure stops the rest, which keep their checkpoints.
+
+    `later` names the modules of this process's later jobs, so that they too are imported only once.
+    """
     waiting = unfinished(jobs)
     count = max(1, cpu_count() // threads) if compute.workers == "auto" else compute.workers
-    modules = sorted({job.target.partition(":")[0] for job in waiting})
+    modules = sorted({job.target.partition(":")[0] for job in waiting}.union(later))
     with _workers(min(count, len(waiting)), compute, modules) as idle:
         busy: dict[Any, Job] = {}
         while waiting or busy:
@@ -108,7 +113,7 @@ def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str,
                 execute(job, Context(compute, slot, pipe.send))
                 pipe.send(None)
             except (UserError, OSError) as error:
-                pipe.send(UserError(f"{job.label}: {error}"))
+                pipe.send((Diverged if isinstance(error, Diverged) else UserError)(f"{job.label}: {error}"))
             except Exception as error:
                 if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
                     pipe.send(UserError(f"{job.label}: memory ran out. Use a smaller model, or {LESS_MEMORY}"))

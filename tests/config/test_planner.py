@@ -19,8 +19,8 @@ def plans(folder):
     return {path.stem: path.read_text() for path in (folder / "work/smoke/plan").iterdir()}
 
 
-def changed(before, after):
-    return {name for name in after if before[name] != after[name]}
+def changed(before, after, tuning=False):
+    return {name for name in after if before[name] != after[name] and (".tune" in name) == tuning}
 
 
 @pytest.mark.parametrize(
@@ -43,6 +43,16 @@ def test_a_setting_reaches_only_the_stages_that_use_it(tmp_path, changes, expect
     write_params(tmp_path, changes)
     run_stages(tmp_path, [])
     assert changed(before, plans(tmp_path)) == expected
+
+
+def test_a_fine_tuning_edit_does_not_reach_the_tuning_of_pretraining(tmp_path):
+    tuning = study(tuning={"pretrain": {"trials": 3}, "finetune": {"trials": 3}})
+    write_params(tmp_path, tuning)
+    run_stages(tmp_path, [])
+    before = plans(tmp_path)
+    write_params(tmp_path, tuning, study(rows={"lstm": {"finetune": {"epochs": 7}}}))
+    run_stages(tmp_path, [])
+    assert changed(before, plans(tmp_path), tuning=True) == {"gpt1-lstm.tune-tasks"}
 
 
 def test_code_reaches_only_the_stages_that_import_it(tmp_path):

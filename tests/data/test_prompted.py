@@ -63,7 +63,7 @@ def in_cbt(text):
 @pytest.mark.parametrize(
     ("task", "name", "content", "message"),
     [
-        ("lambada", "lambada", '{"text": "a b"}\n{"text": "one"}', "line 2, at text"),
+        ("lambada", "lambada", '{"text": "a b"}\n{"text": "one"}', "passage 2 has no word before"),
         ("lambada", "lambada", '{"text": "a b"}\n\n{"text": ', "line 3: this is not JSON"),
         ("lambada", "lambada", "", "holds no test examples"),
         ("natural-questions", "nq_open", '{"question": "a", "answer": "b"}', "line 1, at answer"),

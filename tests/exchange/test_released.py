@@ -4,11 +4,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers
-from tests.seeds import run
 
 from pipeline import api
 from pipeline.common.errors import UserError
 from tests.helpers import REAL_DATA, needs_data
+from tests.seeds import run
 
 GPT2, FOX = "openai-community/gpt2", "The quick brown fox jumps over the lazy dog."
 TEXT = f"{FOX} The old  dog follows\nthe ﬁne river, 한국."

@@ -5,7 +5,8 @@ import re
 import subprocess
 
 from pipeline.common.files import read_json
-from tests.helpers import ALL_STAGES, LEAN, command, copy_project, own_corpus, study, write_params
+from pipeline.config.params import parse
+from tests.helpers import ALL_STAGES, LEAN, command, copy_project, own_corpus, save_params, study, write_params
 
 
 def git(folder, *arguments):
@@ -43,7 +44,7 @@ def test_dvc_reruns_only_what_an_edit_touches(tmp_path):
     git(project, "add", ".")
     git(project, "commit", "-m", "First run")
     stages, jobs = repro("exp", "run", "-S", "+runs.gpt1-lstm.finetune.lr=1e-4")
-    assert stages == {"plan", "evaluate@gpt1-lstm", "report@gpt1"}
+    assert stages == {"plan", "tune-tasks@gpt1-lstm", "evaluate@gpt1-lstm", "report@gpt1"}
     assert jobs == {"lstm seed 1, word-order", "lstm seed 2, word-order"}
     assert read_json(project / "work/smoke/plan/gpt1-lstm.evaluate.json")["rows"]["lstm"]["finetune"]["lr"] == 0.0001
 
@@ -54,6 +55,13 @@ def test_dvc_reruns_only_what_an_edit_touches(tmp_path):
     write_params(project, LEAN)
     assert repro()[1] == set()
     assert (project / "reports/smoke/gpt1/results.csv").read_text() == first
+
+    params = parse(project / "params.yaml")
+    sweep = {"study": "gpt1", "run": "gpt1-lstm", "grid": {"model": {"inner": [24, 8]}}, "column": "word-order"}
+    save_params(project, params | {"sweeps": {"units": sweep}})
+    stages, jobs = repro()
+    assert stages == {"plan", "sweep@units"} and len(jobs) == 2 + 2  # of the new point alone
+    assert (project / "reports/smoke/sweeps/units/sweep.png").exists()
 
     write_params(project, LEAN, study(pretrain={"stpes": 1}))
     output = command(project, "dvc", "repro", status=255, LM_ABLATE_DATA=data)

@@ -1,0 +1,1 @@
+"""Sweeps and tuning, on Optuna."""

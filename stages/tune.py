@@ -1,0 +1,24 @@
+"""Choose a run's pretraining rate and warm-up; with no trials, pass the stated values on."""
+
+from pathlib import Path
+from typing import Any
+
+from pipeline.common.files import write_json
+from pipeline.config.plans import TunePlan
+from stages._run import launch, read_plan
+
+
+def main(path: Path) -> None:
+    plan = read_plan(path, TunePlan)
+    found: dict[str, Any] = {"chosen": {}, "searches": []}
+    if isinstance(plan, TunePlan) and plan.trials:
+        from pipeline.tuning.pretraining import tune  # here, so that without trials the stage returns at once
+
+        found = tune(plan)
+    elif isinstance(plan, TunePlan):
+        found["chosen"] = plan.pretraining.pretrain.model_dump(include=set(plan.space))
+    write_json(plan.folders.tuned(plan.run, "pretrain"), found)
+
+
+if __name__ == "__main__":
+    launch(main)
