@@ -28,6 +28,7 @@ from pipeline.tracking.trials import TrialLog
 from pipeline.tuning.storage import OWNER, abandoned, open_storage, sign, signing
 
 FORMAT = 1  # of a search's record
+DIVERGED = "Its loss or its value was not finite."
 IMPORTANCE_TRIALS = 10
 Report = Callable[[int, float], None]  # a value on the way, at a step from 1; it raises if the trial is pruned
 Objective = Callable[[int, Changes, Report], float]  # of the trial's number and settings
@@ -150,7 +151,8 @@ class Search:
             state = TrialState.PRUNED
         except (Diverged, Impossible) as error:
             state = TrialState.FAIL
-            trial.set_user_attr("reason", str(error))
+            print(error, file=sys.stderr)  # which seed diverges first is a race, so that is not recorded
+            trial.set_user_attr("reason", DIVERGED if isinstance(error, Diverged) else str(error))
         self.study.tell(number, value, state, skip_if_finished=True)
         outcome = state.name.lower() if value is None else f"{self.metric} {value:.5g}"
         print(f"{self.title}, trial {number + 1} of {self.count} ({describe(changes)}): {outcome}", file=sys.stderr)

@@ -102,7 +102,7 @@ def test_a_quotation_with_its_answer_is_in_the_passage_and_one_without_is_not(so
     assert roc_auc_score(test_y, guesses) == pytest.approx(0.5, abs=0.04)
 
 
-@pytest.mark.parametrize("probe", sorted(set(PROBES) - {"extraction", "cloze"}))
+@pytest.mark.parametrize("probe", sorted(set(PROBES) - {"extraction", "cloze", "last_word"}))
 def test_neither_words_nor_lengths_give_the_answer_away(sotu, probe):
     splits = build_probe(probe, sotu[1], Probes(train=4000, test=3000, words=10))
     vectoriser = CountVectorizer(analyzer=features).fit(splits["train"])

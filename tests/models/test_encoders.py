@@ -7,7 +7,7 @@ from transformers import BertConfig, BertForPreTraining, XLNetConfig, XLNetLMHea
 
 from pipeline.config.settings import Model
 from pipeline.evaluation.attention_maps import maps_of
-from pipeline.exchange.layouts import views
+from pipeline.exchange.layouts import other_way, views
 from pipeline.models.base import build_model, count_parameters
 from pipeline.models.bert import BERT
 from pipeline.models.encoder import Text, pick
@@ -36,7 +36,7 @@ def copy_weights(ours, reference):
     theirs = dict(reference.named_parameters())
     assert set(weights) == set(theirs)
     for name, tensor in weights.items():
-        theirs[name].data.copy_(tensor)
+        theirs[name].data.copy_(other_way(name, tensor))
     return reference.eval()
 
 
@@ -46,7 +46,7 @@ def assert_same_gradients(ours, reference):
     }
     for name, parameter in reference.named_parameters():
         assert parameter.grad.abs().max() > 1e-5 or name.endswith("key.bias"), name  # the softmax ignores that one
-        close(gradients[name], parameter.grad)
+        close(other_way(name, gradients[name]), parameter.grad)
 
 
 def xlnet_and_reference(memory=0, **options):

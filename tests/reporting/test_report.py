@@ -12,6 +12,7 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import read_json, write_json
 from pipeline.config.parts import parts_of
 from pipeline.config.plans import PRETRAINING, EvaluatePlan, Part
+from pipeline.config.settings import Pretrain
 from pipeline.reporting.render import Table, latex, markdown
 from tests.helpers import compile_latex, needs_latex, plan_file, run_stages, study, write_params
 
@@ -46,7 +47,8 @@ def make_results(accuracies, tasks=("sst2",), column="sst2", differs=(), unlearn
             summary = {"parameters": 1000 + len(run), "vocabulary": 9, "tokens": 99, "device": "cpu", "weights": {}}
             summary |= {"held_out_loss": 5.99 if run in unlearnt else 4, "unigram_loss": 6}
             write_json(folder / PRETRAINING.path(seed) / "pretraining.json", summary | {"history": [{"step": 1}]})
-            identity = {"identity": {"pretrain": {"length": 32, "lr": 1}}, "key": f"{run}{seed}"}
+            settings = {"model": plan.model.model_dump(), "pretrain": Pretrain(length=32, lr=1).model_dump()}
+            identity = {"identity": settings, "key": f"{run}{seed}"}
             write_json(folder / PRETRAINING.path(seed) / "job.json", job | identity)
             for part in parts_of(plan):
                 accuracy, place = accuracies.get(part.row, accuracies["full"])[seed - 1], folder / part.path(seed)

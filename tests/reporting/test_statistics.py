@@ -1,13 +1,15 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import matthews_corrcoef
 
 from benchmarks.verdicts import MIXES, rates
 from pipeline.api import compare
-from pipeline.reporting.metrics import metric_function
+from pipeline.config.catalogue.entries import Column
+from pipeline.reporting.metrics import metric_function, score
 from pipeline.reporting.statistics import combine, interval, measure
 
 
@@ -77,7 +79,8 @@ def test_an_average_adds_the_noise_of_separate_examples_and_pairs_that_of_shared
     ("metric", "expected"), [("accuracy", 60), ("f1", 200 / 3), ("matthews", 100 / 6), ("pearson", 100 / 6)]
 )
 def test_metrics_on_a_small_confusion_matrix(metric, expected):
-    assert metric_function(metric)(np.array([[1, 1], [1, 1], [1, 0], [0, 1], [0, 0.0]])) == pytest.approx(expected)
+    predictions = pd.DataFrame({"prediction": [1, 1, 1, 0, 0.0], "label": [1, 1, 0, 1, 0.0]})
+    assert score(predictions, Column(metric=metric)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("metric", ["matthews", "pearson", "spearman"])

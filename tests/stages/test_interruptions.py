@@ -7,6 +7,7 @@ import signal
 import socket
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from mlflow import MlflowClient
 
@@ -66,7 +67,7 @@ def test_a_run_that_fails_is_stopped_and_is_killed_ends_as_an_unbroken_one(lean,
     assert statuses() == ["FINISHED"]
     steps = [m.step for m in Client().mlflow.get_metric_history(runs()[0].info.run_id, "pretrain/loss")]
     assert sorted(steps) == list(range(6, 601, 6))
-    assert "mean of 1 seeds" in Path("reports/smoke/gpt1/results.csv").read_text()
+    assert set(pd.read_csv("reports/smoke/gpt1/results.csv").seeds) == {1}
 
     resumed = [(MODEL / "seed-1" / name).read_bytes() for name in ("model.safetensors", "pretraining.json")]
     shutil.rmtree("work/.store")

@@ -18,7 +18,19 @@ from pipeline import api
 from pipeline.cli import app
 from pipeline.common.files import read_json
 from pipeline.tracking.replay import replay
-from tests.helpers import ALL_STAGES, LEAN, ROOT, alive, command, plan_file, run_stages, study, wait_for, write_params
+from tests.helpers import (
+    ALL_STAGES,
+    LEAN,
+    ROOT,
+    alive,
+    command,
+    module_of,
+    plan_file,
+    run_stages,
+    study,
+    wait_for,
+    write_params,
+)
 
 ROWS = ["full", "no-pretraining", "no-aux-lm", "lstm"]
 
@@ -166,8 +178,8 @@ def test_show_prints_the_table_and_the_verdicts(smoke, monkeypatch):
 def test_a_disabled_study_leaves_empty_outputs_and_imports_no_torch(tmp_path):
     write_params(tmp_path, study(enabled=False))
     script = "import importlib, pathlib, sys\n"
-    for stage, path in [("plan", "params.yaml"), *((s.split("@")[0], plan_file(s)) for s in ALL_STAGES)]:
-        script += f"importlib.import_module('stages.{stage}').main(pathlib.Path({str(path)!r}))\n"
+    for stage, path in [("stages.plan", "params.yaml"), *((module_of(s), plan_file(s)) for s in ALL_STAGES)]:
+        script += f"importlib.import_module('{stage}').main(pathlib.Path({str(path)!r}))\n"
     script += "assert not {'torch', 'mlflow'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     assert list((tmp_path / "work/smoke/gpt1/results/gpt1-lstm").iterdir()) == []

@@ -21,6 +21,7 @@ from mlflow import MlflowClient
 from pipeline.common.errors import Diverged, UserError
 from pipeline.reporting.tuning import on_edge
 from pipeline.tracking.trials import TrialLog
+from pipeline.tuning.search import DIVERGED
 from pipeline.tuning.storage import OWNER, abandoned, open_storage
 from tests.helpers import ROOT, environment
 from tests.tuning.toy import loss, toy
@@ -89,7 +90,7 @@ def test_a_diverged_trial_fails_alone_and_any_other_fault_loses_no_trial():
     with pytest.raises(UserError, match="disk"):
         toy(4).run(objective(UserError("the disk is full"), [0]), "", "")
     trials = toy(4).run(objective(Diverged("nan"), [1]), "", "")["trials"]
-    assert [(t["value"], t["reason"]) for t in trials] == [(1, ""), (None, "nan"), (3, ""), (4, "")]
+    assert [(t["value"], t["reason"]) for t in trials] == [(1, ""), (None, DIVERGED), (3, ""), (4, "")]
     for value in (math.nan, math.inf):
         trials = toy(2, str(value)).run(lambda number, *_, value=value: value if number else 1.0, "", "")["trials"]
         assert [trial["state"] for trial in trials] == ["complete", "failed"]
