@@ -9,6 +9,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 .PHONY: run test lint lock
 
 run: .venv/quick.installed
+	@test -e .git || .venv/bin/dvc config --local core.no_scm true
 	.venv/bin/dvc repro report@$(STUDY)
 	@.venv/bin/lm-ablate show $(STUDY)
 	@echo
@@ -19,7 +20,7 @@ run: .venv/quick.installed
 	@echo "  use the papers' data:     set 'profile: small' in params.yaml (hours, and downloads), then dvc repro"
 
 test: .venv/dev.installed
-	.venv/bin/pytest -n 2 --dist loadfile
+	.venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev.installed
 	.venv/bin/ruff check .

@@ -2,6 +2,10 @@
 # Later levels override earlier ones: study, the profile's changes to it, run, the profile's changes to that, row.
 profile: quick # smoke, quick or small
 seeds: 4
+format: 1
+
+plugins: [] # your own modules: docs/own-ablation.md
+tasks: {} # your own files, as `reviews: {file: data/reviews.csv}`: docs/own-data.md
 
 # The values outside `profiles` are those of `quick`.
 studies:

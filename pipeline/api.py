@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pipeline.common.errors import UserError
+from pipeline.reporting.render import read_csv
 from pipeline.reporting.statistics import Comparison, judge, measure
 
 if TYPE_CHECKING:
@@ -66,6 +67,5 @@ def results(profile: str = "quick") -> pd.DataFrame:
     paths = sorted(Path("reports", profile).glob("*/results.csv"))
     if not paths:
         raise UserError(f"reports/{profile} holds no report. `dvc repro` with that profile makes them.")
-    numbers = {name: [""] for name in ("low", "high", "published")}
-    tables = [pd.read_csv(path, keep_default_na=False, na_values=numbers, dtype={"row": str}) for path in paths]
+    tables = map(read_csv, paths)
     return pd.concat([t.assign(study=p.parent.name) for t, p in zip(tables, paths, strict=True)], ignore_index=True)

@@ -1,6 +1,5 @@
 """What every stage does first and last."""
 
-import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TypeVar
 from pipeline.common.errors import UserError, plain_errors
 from pipeline.common.files import read_json
 from pipeline.config.plans import Plan
+from stages._stopping import stopping
 
 AnyPlan = TypeVar("AnyPlan", bound=Plan)
 
@@ -19,9 +19,10 @@ def read_plan(path: Path, kind: type[AnyPlan]) -> AnyPlan | Plan:
 
 
 def launch(main: Callable[[Path], None]) -> None:
-    """Run a stage as a command. SIGTERM unwinds it as Ctrl-C does, so a stopped stage never exits with 0."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Run a stage as a command."""
     with plain_errors():
         if len(sys.argv) != 2:
             raise UserError("A stage takes one file. `dvc repro` passes it.")
         main(Path(sys.argv[1]))
+        if stopping.is_set():  # a library has swallowed the interrupt
+            raise KeyboardInterrupt

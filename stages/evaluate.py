@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pipeline.common.files import fresh_folder
+from pipeline.config.folders import building
 from pipeline.config.plans import EvaluatePlan
 from pipeline.evaluation.planned import evaluation_jobs, settled, write_results
 from stages._run import launch, read_plan
@@ -19,7 +20,8 @@ def main(path: Path) -> None:
     plan = settled(plan, models[plan.seeds[0]])
     placed = evaluation_jobs(plan, models, plan.folders / "tasks")
     work(f"Evaluating {plan.run}", placed, path.parent, plan)
-    write_results(plan, models, placed, folder)
+    with building(folder) as results:
+        write_results(plan, models, placed, results)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from pipeline.common.files import fresh_folder, link_tree
+from pipeline.common.files import link_tree
+from pipeline.config.folders import building
 from pipeline.config.plans import EvaluatePlan, PretrainPlan
 from pipeline.training.planned import pretraining_jobs
 from stages._run import launch, read_plan
@@ -15,9 +16,9 @@ def main(path: Path) -> None:
     if placed:
         rows = EvaluatePlan.read(path.with_name(f"{plan.run}.evaluate.json"))  # for MLflow alone, so no dependency
         work(f"Pretraining {plan.run}", placed, path.parent, rows)
-    folder = fresh_folder(plan.folders / "models" / plan.run)
-    for each in placed:
-        link_tree(each.job.folder, folder / f"seed-{each.seed}")
+    with building(plan.folders / "models" / plan.run) as folder:
+        for each in placed:
+            link_tree(each.job.folder, folder / f"seed-{each.seed}")
 
 
 if __name__ == "__main__":

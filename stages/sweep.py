@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from pipeline.common.files import fresh_folder
+from pipeline.config.folders import building
 from pipeline.config.plans import SweepPlan
 from stages._run import launch, read_plan
 
 
 def main(path: Path) -> None:
     plan, name = read_plan(path, SweepPlan), path.name.partition(".")[0]
-    results, report = fresh_folder(plan.folders / "sweeps" / name), fresh_folder(plan.folders.sweep_report(name))
-    if isinstance(plan, SweepPlan):
-        from pipeline.reporting.sweeps import write_sweep_report  # here, so that a disabled sweep returns at once
-        from pipeline.tuning.sweep import collect, search
+    with building(plan.folders / "sweeps" / name) as results, building(plan.folders.sweep_report(name)) as report:
+        if isinstance(plan, SweepPlan):
+            from pipeline.reporting.sweeps import write_sweep_report  # here, so that a disabled sweep returns at once
+            from pipeline.tuning.sweep import collect, search
 
-        record = search(plan)
-        write_sweep_report(plan, record, collect(plan, record, results), report)
+            record = search(plan)
+            write_sweep_report(plan, record, collect(plan, record, results), report)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.common.files import fresh_folder
+from pipeline.config.folders import building
 from pipeline.config.plans import TasksPlan
 from pipeline.data.tasks import build_tasks
 from stages._run import launch, read_plan
@@ -10,9 +10,9 @@ from stages._run import launch, read_plan
 
 def main(path: Path) -> None:
     plan = read_plan(path, TasksPlan)
-    folder = fresh_folder(plan.folders / "tasks")
-    if isinstance(plan, TasksPlan):
-        build_tasks(plan, plan.folders / "corpus", folder)
+    with building(plan.folders / "tasks") as folder:
+        if isinstance(plan, TasksPlan):
+            build_tasks(plan, plan.folders / "corpus", folder)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.common.files import fresh_folder
+from pipeline.config.folders import building
 from pipeline.config.plans import Plan
 from pipeline.data.corpus import SPLITS, documents
 from pipeline.data.tokenizer import Tokenizer
@@ -12,11 +12,11 @@ from stages._run import launch
 
 def main(path: Path) -> None:
     plan = Plan.read(path)
-    folder = fresh_folder(plan.folders / "tokens")
-    if plan.enabled:
-        tokenizer = Tokenizer(plan.folders / "tokenizer")
-        for split in SPLITS:
-            write_tokens(documents(plan.folders / "corpus", split), tokenizer, folder, split)
+    with building(plan.folders / "tokens") as folder:
+        if plan.enabled:
+            tokenizer = Tokenizer(plan.folders / "tokenizer")
+            for split in SPLITS:
+                write_tokens(documents(plan.folders / "corpus", split), tokenizer, folder, split)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pipeline.common.files import fresh_folder
+from pipeline.config.folders import building
 from pipeline.config.plans import TokenizerPlan
 from pipeline.data.corpus import documents
 from pipeline.data.tokenizer import train_tokenizer
@@ -11,10 +11,11 @@ from stages._run import launch, read_plan
 
 def main(path: Path) -> None:
     plan = read_plan(path, TokenizerPlan)
-    folder, corpus = fresh_folder(plan.folders / "tokenizer"), plan.folders / "corpus"
-    if isinstance(plan, TokenizerPlan):
-        share = plan.tokenizer.characters / sum(len(document.text) for document in documents(corpus, "train"))
-        train_tokenizer((document.text for document in documents(corpus, "train")), plan.tokenizer, folder, share)
+    corpus = plan.folders / "corpus"
+    with building(plan.folders / "tokenizer") as folder:
+        if isinstance(plan, TokenizerPlan):
+            share = plan.tokenizer.characters / sum(len(document.text) for document in documents(corpus, "train"))
+            train_tokenizer((document.text for document in documents(corpus, "train")), plan.tokenizer, folder, share)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pipeline.common.files import write_json
+from pipeline.common.files import write_record
 from pipeline.config.plans import TunePlan
 from stages._run import launch, read_plan
 
@@ -17,7 +17,7 @@ def main(path: Path) -> None:
         found = tune(plan)
     elif isinstance(plan, TunePlan):
         found["chosen"] = plan.pretraining.pretrain.model_dump(include=set(plan.space))
-    write_json(plan.folders.tuned(plan.run, "pretrain"), found)
+    write_record(plan.folders.tuned(plan.run, "pretrain"), found)
 
 
 if __name__ == "__main__":

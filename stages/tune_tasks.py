@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pipeline.common.files import write_json
+from pipeline.common.files import write_record
 from pipeline.config.plans import TuneTasksPlan
 from stages._run import launch, read_plan
 
@@ -18,7 +18,7 @@ def main(path: Path) -> None:
     elif isinstance(plan, TuneTasksPlan):
         for name, row in plan.evaluation.rows.items():
             found["chosen"][name] = dict.fromkeys(row.tasks, row.finetune.model_dump(include=set(plan.space)))
-    write_json(plan.folders.tuned(plan.run, "finetune"), found)
+    write_record(plan.folders.tuned(plan.run, "finetune"), found)
 
 
 if __name__ == "__main__":

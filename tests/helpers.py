@@ -90,8 +90,17 @@ def save_params(folder, params):
     yaml.dump(params, folder / "params.yaml")
 
 
+def edit_params(folder, changes):
+    save_params(folder, merge(parse(folder / "params.yaml"), changes))
+
+
 def study(**changes):
     return {"studies": {"gpt1": changes}}
+
+
+def git(folder, *arguments):
+    who = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    return subprocess.run(["git", *who, *arguments], cwd=folder, check=True, capture_output=True, text=True).stdout
 
 
 def own_corpus(folder):
@@ -152,7 +161,15 @@ def copy_project(folder):
     for name in ("pipeline", "stages"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     (folder / ".dvc").mkdir()
-    for name in ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
+    for name in (
+        "dvc.yaml",
+        "params.yaml",
+        ".gitattributes",
+        ".gitignore",
+        ".dvcignore",
+        ".dvc/config",
+        ".dvc/.gitignore",
+    ):
         shutil.copyfile(ROOT / name, folder / name)
     subprocess.run(["git", "init", "-q"], cwd=folder, check=True)
     return folder

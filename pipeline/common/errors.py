@@ -1,9 +1,13 @@
 """Errors that a user can cause, and how a command reports them."""
 
 import difflib
+import errno
+import os
 import sys
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+
+STOPPED = "Stopped. The same command takes the work up again."
 
 
 class UserError(Exception):
@@ -19,8 +23,8 @@ def nearest(word: object, valid: Iterable[str]) -> str:
     words = sorted(valid)
     if not words:
         return "There is none to choose from."
-    best = difflib.get_close_matches(str(word).lower(), words, n=1, cutoff=0)[0]
-    return f"The nearest is '{best}' (of: {', '.join(words)})."
+    best = difflib.get_close_matches(str(word).lower()[:200], words, n=1, cutoff=0)[0]
+    return f"The nearest is '{best}' (of: {', '.join(words[:80])}{', ...' * (len(words) > 80)})."
 
 
 def require(condition: object, key: str, problem: str) -> None:
@@ -34,14 +38,21 @@ def one_of(value: str, valid: Collection[str], key: str, what: str) -> None:
         raise UserError(f"{key} {stated}. {nearest(value, valid)}")
 
 
+def in_words(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        cause = os.strerror(error.errno) + (f": {error.filename}" if error.filename else "")
+        return f"the disk is full ({cause}). Make room, and the same command takes the work up again."
+    return str(error)
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     """End the process with one message and no traceback."""
     try:
         yield
     except (UserError, OSError) as error:  # the system names the file and the cause
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {in_words(error)}", file=sys.stderr)
         raise SystemExit(2) from None
     except KeyboardInterrupt:
-        print("Stopped. The same command takes the work up again.", file=sys.stderr)
+        print(STOPPED, file=sys.stderr)
         raise SystemExit(130) from None

@@ -9,6 +9,10 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from pipeline.common.errors import UserError
+
+FORMAT = 1  # of all that is stored. Raising it needs a migration, and a new sample in tests/fixtures/stored
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -36,8 +40,22 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
 
 
+def write_record(path: Path, record: dict[str, Any]) -> None:
+    write_json(path, {"format": FORMAT} | record)
+
+
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_text(encoding="utf-8"))
+    try:
+        return check_format(json.loads(path.read_text(encoding="utf-8")), path)
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        raise UserError(f"{path} cannot be read. Replace it with a whole copy, or delete its folder.") from None
+
+
+def check_format(record: Any, name: object) -> Any:
+    found = record.get("format") if isinstance(record, dict) else None
+    if isinstance(found, int) and found > FORMAT:
+        raise UserError(f"{name} is in format {found}, and this lm-ablate reads up to {FORMAT}. Upgrade lm-ablate.")
+    return record
 
 
 def fresh_folder(path: Path) -> Path:

@@ -1,10 +1,11 @@
 """Where, when and from which commit a result was made."""
 
+import json
 import os
 import platform
 import subprocess
 from datetime import UTC, datetime
-from importlib.metadata import version
+from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ def commit() -> str:
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
     if not (CHECKOUT / ".git").exists():  # installed, perhaps inside somebody else's repository
-        return "none"
+        source = json.loads(distribution("lm-ablate").read_text("direct_url.json") or "{}")
+        return source.get("vcs_info", {}).get("commit_id", "none")[:12]
     try:
         edited = git("status", "--porcelain", "--", "pipeline", "stages", "params.yaml")
         return git("rev-parse", "--short=12", "HEAD") + ("+changes" if edited else "")

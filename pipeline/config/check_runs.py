@@ -3,6 +3,7 @@
 import math
 
 from pipeline.common.errors import one_of, require
+from pipeline.config.plugins import Plugins
 from pipeline.config.registry import ABSOLUTE, ENCODERS, EXCHANGED, FAMILIES, GPTS, OBJECTIVES, POSITIONS
 from pipeline.config.settings import Finetune, Frozen, Model, Optimisation, Run
 from pipeline.config.window import quotas, reused
@@ -19,15 +20,15 @@ TWO_WAY = ("k", "span", "reuse", "cut", "bidirectional", "next_sentence", "perm_
 UNUSED = {"causal": ("loss", *TWO_WAY), "segments": TWO_WAY, "permutation": ("loss",), "masked": ("loss", "perm_size")}
 
 
-def check_run(run: Run, key: str) -> None:
+def check_run(run: Run, plugins: Plugins, key: str) -> None:
     model, pretrain = run.model, run.pretrain
     key = f"{key} (with studies.{run.study}):"
     if run.released:  # the rest comes with it
         one_of(model.family, EXCHANGED, f"{key} model.family", "a family that can be released")
         return
     one_of(model.family, FAMILIES, f"{key} model.family", "a model family")
-    one_of(pretrain.objective, OBJECTIVES, f"{key} pretrain.objective", "an objective")
-    suited = ENCODERS.get(model.family, ("causal", "segments"))
+    one_of(pretrain.objective, OBJECTIVES | plugins.objectives, f"{key} pretrain.objective", "an objective")
+    suited = [*ENCODERS.get(model.family, ("causal", "segments")), *plugins.objectives]
     one_of(pretrain.objective, suited, f"{key} pretrain.objective", f"an objective of the family {model.family}")
     _check_unchanged(model, IGNORED[model.family], f"{key} model", f"the family {model.family}")
     if model.family != "lstm" and not model.head_width:
@@ -35,6 +36,7 @@ def check_run(run: Run, key: str) -> None:
     if model.family in (*GPTS, "bert"):
         check_length(pretrain.length, f"{key} pretrain.length", model)
     if model.family == "txl":
+        one_of(model.positions, POSITIONS | plugins.positions, f"{key} model.positions", "a position scheme")
         _check_transformer_xl(run, key)
     if model.family in ("txl", "xlnet") or model.init_waves:
         require(model.width % 2 == 0, f"{key} model.width", f"is odd. The nearest valid value is {model.width + 1}.")
@@ -42,7 +44,8 @@ def check_run(run: Run, key: str) -> None:
         _check_two_way(run, f"{key} pretrain")
     for name, used in (("model.memory", model.memory), ("pretrain.loss", pretrain.loss != "full")):
         require(pretrain.objective != "causal" or not used, f"{key} {name}", "needs pretrain.objective: segments.")
-    _check_unchanged(pretrain, UNUSED[pretrain.objective], f"{key} pretrain", f"the objective {pretrain.objective}")
+    unused = UNUSED.get(pretrain.objective, ())  # a plugin's may read any
+    _check_unchanged(pretrain, unused, f"{key} pretrain", f"the objective {pretrain.objective}")
     check_batch(pretrain, f"{key} pretrain")
     require(
         pretrain.snapshots <= pretrain.steps,
@@ -84,7 +87,6 @@ def _check_two_way(run: Run, key: str) -> None:
 
 def _check_transformer_xl(run: Run, key: str) -> None:
     model, adaptive, seen = run.model, run.model.adaptive, run.trained_length
-    one_of(model.positions, POSITIONS, f"{key} model.positions", "a position scheme")
     require(
         model.positions not in ABSOLUTE or not model.memory,
         f"{key} model.memory",

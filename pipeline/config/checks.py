@@ -2,9 +2,11 @@
 
 from pipeline.common.errors import UserError, one_of, require
 from pipeline.config.catalogue import catalogue
+from pipeline.config.check_own import check_corpus, check_own
 from pipeline.config.check_runs import check_batch, check_fits, check_length, check_run
-from pipeline.config.columns import available_columns, layout_of, perplexity_columns, tasks_of
+from pipeline.config.columns import available_columns, known_tasks, layout_of, perplexity_columns, tasks_of
 from pipeline.config.merge import overlay, row_finetune, row_scoring
+from pipeline.config.plugins import read_plugins
 from pipeline.config.registry import ABSOLUTE, ENCODERS, GPTS
 from pipeline.config.settings import Params, Profile, Row, Run, Study
 
@@ -25,6 +27,7 @@ def check_names(params: Params) -> None:
             raise UserError(f"runs.{name}.{key} has no effect on a released model. Take it out.")
     for profile_name, profile in params.profiles.items():
         key = f"profiles.{profile_name}"
+        require(not profile.plugins, f"{key}.plugins", "cannot differ by profile. List them at the top level.")
         for name in profile.studies:
             one_of(name, params.studies, f"A key of {key}.studies", "a top-level study")
         for name, sweep in profile.sweeps.items():
@@ -38,14 +41,16 @@ def check_names(params: Params) -> None:
 
 
 def check_profile(profile: Profile) -> None:
+    check_own(profile)
+    plugins = read_plugins(profile.plugins)
     for name, run in profile.runs.items():
         if run.enabled:
-            check_run(run, f"runs.{name}")
+            check_run(run, plugins, f"runs.{name}")
     for name, study in profile.studies.items():
         if study.enabled:
             key = f"studies.{name}"
             _check_text(study, key)
-            _check_tasks(study, key)
+            _check_tasks(profile, study, key)
             _check_prompting(profile, study, key)
             _check_rows(profile, name)
             _check_directions(profile, study, key)
@@ -56,7 +61,7 @@ def check_profile(profile: Profile) -> None:
 def _check_text(study: Study, key: str) -> None:
     known, tokenizer = catalogue(), study.tokenizer
     one_of(study.paper, known.papers, f"{key}.paper", "a paper")
-    one_of(study.corpus.source, known.corpora, f"{key}.corpus.source", "a corpus")
+    check_corpus(study.corpus, f"{key}.corpus")
     if study.table:
         mains = [name for name, table in known.papers[study.paper].tables.items() if not table.beside]
         one_of(study.table, mains, f"{key}.table", "a table that a study can fill")
@@ -68,11 +73,11 @@ def _check_text(study: Study, key: str) -> None:
         require(not used, f"{key}.tokenizer.{name}", f"has no effect on the kind {tokenizer.kind}. Leave its default.")
 
 
-def _check_tasks(study: Study, key: str) -> None:
-    known = catalogue()
-    trainable = [name for name, task in known.tasks.items() if not task.zero_shot_only]
-    with_heuristic = [name for name, task in known.tasks.items() if task.heuristic]
-    with_files = [name for name in trainable if known.tasks[name].source and name not in study.tasks]
+def _check_tasks(profile: Profile, study: Study, key: str) -> None:
+    known = known_tasks(profile)
+    trainable = [name for name, task in known.items() if not task.zero_shot_only]
+    with_heuristic = [name for name, task in known.items() if task.heuristic]
+    with_files = [name for name in trainable if known[name].source and name not in study.tasks]
     for field, names, valid, what in (
         ("tasks", study.tasks, trainable, "a task that fills a column"),
         ("optional_tasks", study.optional_tasks, with_files, "a task with files, outside `tasks`"),
@@ -181,6 +186,7 @@ def _check_perplexity(profile: Profile, study: Study, key: str) -> None:
     for name, column in columns.items():
         if column.corpus:
             own = study.corpus.source == column.corpus and not study.corpus.shuffle_sentences
+            own = own and not (study.corpus.files or study.corpus.dataset)
             require(own, f"{key}.corpus", f"must be {column.corpus}, unshuffled, for the column {name}.")
             require(study.tokenizer.normalise == "none", f"{key}.tokenizer.normalise", f"must be none for {name}.")
     for name, row in study.rows.items():
@@ -203,7 +209,7 @@ def _check_perplexity(profile: Profile, study: Study, key: str) -> None:
 
 def _check_claims(profile: Profile, study: Study, key: str) -> None:
     layout = layout_of(study)
-    tasks = tasks_of(study, study.tasks)
+    tasks = tasks_of(profile, study, study.tasks)
     perplexities = {name: column for name, column in perplexity_columns(layout).items() if column.unit != "length"}
     columns = {*tasks, *available_columns(tasks, layout), *perplexities}
     for name, claim in study.claims.items():

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from pipeline.config.catalogue import catalogue
-from pipeline.config.catalogue.entries import Paper, PerplexityColumn, Source, Task
+from pipeline.config.catalogue.entries import Column, CorpusEntry, Paper, PerplexityColumn, Source, Task
 from pipeline.config.folders import own_files
-from pipeline.config.settings import Study
+from pipeline.config.plugins import read_plugins
+from pipeline.config.settings import Corpus, OwnTask, Profile, Study
 
 
 def layout_of(study: Study) -> Paper:
@@ -16,9 +17,28 @@ def layout_of(study: Study) -> Paper:
     return paper.model_copy(update={"ablation": own, "tables": tables})
 
 
-def tasks_of(study: Study, names: list[str]) -> dict[str, Task]:
+def corpus_of(corpus: Corpus) -> CorpusEntry:
+    files = corpus.files if isinstance(corpus.files, str) else ", ".join(corpus.files)
+    name = f"{corpus.dataset} at {corpus.revision}" if corpus.dataset else files
+    entry = CorpusEntry(title=name) if name else catalogue().corpora[corpus.source]
+    return entry.model_copy(update={"title": corpus.title or entry.title})
+
+
+def own_tasks(profile: Profile) -> dict[str, OwnTask]:
+    """A plugin's task needs no entry of its own."""
+    return dict.fromkeys(read_plugins(profile.plugins).tasks, OwnTask()) | profile.tasks
+
+
+def known_tasks(profile: Profile) -> dict[str, Task]:
+    return catalogue().tasks | {
+        name: Task(own=True, kind="classification", columns={task.title or name: Column(metric="accuracy")})
+        for name, task in own_tasks(profile).items()
+    }
+
+
+def tasks_of(profile: Profile, study: Study, names: list[str]) -> dict[str, Task]:
     """With the columns that the study's paper gives them."""
-    known, own = catalogue().tasks, catalogue().papers[study.paper].columns
+    known, own = known_tasks(profile), catalogue().papers[study.paper].columns
     return {name: known[name].model_copy(update={"columns": own.get(name, known[name].columns)}) for name in names}
 
 

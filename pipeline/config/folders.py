@@ -1,12 +1,16 @@
 """Where things lie: in the workspace, and in the user's data folder."""
 
 import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from pipeline.common.errors import UserError
-from pipeline.common.files import user_path
+from pipeline.common.files import fresh_folder, user_path
+from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Source
 
 DATA_VARIABLE = "LM_ABLATE_DATA"
@@ -15,6 +19,24 @@ DATA_VARIABLE = "LM_ABLATE_DATA"
 def anchor() -> Path:
     """The real workspace, also when `dvc exp run --temp` works in a throw-away copy of it."""
     return Path(os.environ.get("DVC_ROOT", ".")).resolve()
+
+
+def store_folder() -> Path:
+    return anchor() / "work" / ".store"
+
+
+@contextmanager
+def building(output: Path) -> Iterator[Path]:
+    """Yield an empty folder that becomes `output` once the block has ended well. What a kill leaves goes next time."""
+    scratch = fresh_folder(Path("work", ".store", "building", digest(output.as_posix())))
+    try:
+        yield (folder := fresh_folder(scratch / "new"))
+        output.parent.mkdir(parents=True, exist_ok=True)
+        if output.exists():
+            shutil.move(output, scratch / "old")
+        shutil.move(folder, output)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def plan_folder(profile: str) -> Path:

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from pipeline.common.errors import UserError
-from pipeline.common.files import fresh_folder, write_json
+from pipeline.common.files import write_json
 from pipeline.config.checks import check_names, check_profile
-from pipeline.config.folders import plan_folder
+from pipeline.config.folders import building, plan_folder
 from pipeline.config.merge import apply_profile, overlay
 from pipeline.config.params import load_params
 from pipeline.config.settings import Frozen, Profile
@@ -44,7 +44,7 @@ def write_plans(path: Path) -> Path:
             files[f"{sweep}.sweep"] = sweep_plan(name, stated, sweep)
     except UserError as error:
         raise UserError(f"{path}, under profile {name}: {error}") from None
-    folder = fresh_folder(plan_folder(name))
-    for stem, plan in files.items():
-        write_json(folder / f"{stem}.json", plan.model_dump())
-    return folder
+    with building(plan_folder(name)) as folder:
+        for stem, plan in files.items():
+            write_json(folder / f"{stem}.json", plan.model_dump())
+    return plan_folder(name)

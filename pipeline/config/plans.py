@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from pipeline.common.errors import UserError
+from pipeline.common.files import FORMAT, read_json
 from pipeline.config.catalogue.entries import Paper, PerplexityColumn, Source, Task
 from pipeline.config.folders import Folders
 from pipeline.config.settings import (
@@ -12,6 +13,7 @@ from pipeline.config.settings import (
     Finetune,
     Frozen,
     Model,
+    OwnTask,
     Pretrain,
     Probes,
     Prompting,
@@ -25,6 +27,7 @@ from pipeline.config.settings import (
 )
 
 HELD_OUT = "held-out-text"  # its folder beside those of the tasks
+OWN = "own corpus"  # its entry in sources.json
 Changes = dict[str, Any]
 Space = dict[str, Range | list[Any]]
 
@@ -32,6 +35,7 @@ Space = dict[str, Range | list[Any]]
 class Plan(Frozen):
     """By itself, the plan of a stage that the profile has switched off."""
 
+    format: int = FORMAT
     enabled: bool = True
     profile: str
     study: str
@@ -46,6 +50,7 @@ class Plan(Frozen):
     def read(cls, path: Path) -> Self:
         if not path.is_file():
             raise UserError(f"{path} is missing. `dvc repro plan` writes it.")
+        read_json(path)  # which refuses a later format
         return cls.model_validate_json(path.read_bytes())
 
 
@@ -65,6 +70,9 @@ class TasksPlan(Plan):
     tasks: dict[str, Task]
     sources: dict[str, Source]
     optional: list[str]
+    own: dict[str, OwnTask]
+    plugins: dict[str, str]  # for those of `own` that a function makes
+    fingerprint: str  # of the files of the others
     probes: Probes
     held_out: bool  # whether perplexity is measured
     characters: int | None

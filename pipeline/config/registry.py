@@ -6,6 +6,8 @@ They are named by text, so settings are checked without torch, and a run's code 
 from pkgutil import resolve_name
 from typing import Any
 
+from pipeline.config import plugins
+
 FAMILIES = {
     "gpt1": "pipeline.models.gpt1:GPT1",
     "gpt2": "pipeline.models.gpt2:GPT2",
@@ -38,8 +40,8 @@ def family(name: str) -> Any:
 
 
 def positions(name: str) -> Any:
-    return resolve_name(POSITIONS[name])
+    return resolve_name(POSITIONS[name]) if name in POSITIONS else plugins.load(plugins.listed("positions", name))
 
 
 def objective(name: str) -> Any:
-    return resolve_name(OBJECTIVES[name])
+    return resolve_name(OBJECTIVES[name]) if name in OBJECTIVES else plugins.load(plugins.listed("objectives", name))

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 # Names become folders and words of stage commands.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+NAME = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$"
+Name = Annotated[str, Field(pattern=NAME)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Length = Annotated[int, Field(ge=2)]
 
@@ -18,8 +19,46 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class Corpus(Frozen):
+class Reading(Frozen):
+    """How a user's file was saved, where the file itself does not say."""
+
+    encoding: str = ""  # of the files that are not UTF-8 and have no byte-order mark
+    delimiter: Literal["", ",", ";", "|", "tab"] = ""
+    quoted: bool | None = None  # whether quotation marks enclose cells, or are text
+    header: list[str] = []  # for a file that has none
+    sheet: str = ""
+
+
+class Columns(Frozen):
+    text: str | list[str] = ""  # several are joined; the passage, if there is a question too
+    second: str = ""  # the other text of a pair, or the question
+    choices: str | list[str] = ""  # a column of lists, or a column for each
+    label: str = ""  # the class, score, right choice or answer
+    start: str = ""  # the character at which the answer starts
+    group: str = ""  # examples that are not independent share a value
+
+
+class OwnTask(Reading):
+    file: str = ""
+    test: str = ""  # without it, `held_out` of `file` is scored
+    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    seed: int = 0  # of that split
+    kind: Literal["", "classification", "pairs", "regression", "choice", "extraction"] = ""
+    metric: Literal["", "accuracy", "f1", "matthews", "pearson", "spearman", "answer-f1", "exact"] = ""
+    title: str = ""  # of its column
+    columns: Columns = Columns()
+    labels: list[str | bool | int | float] = []
+    skip_labels: list[str | int] = []
+    decimal: Literal["", "point", "comma"] = ""
+
+
+class Corpus(Reading):
     source: str = "sotu"
+    files: str | list[str] = ""  # in place of `source`: the user's own, or those of `dataset`
+    dataset: str = ""  # on the Hugging Face hub
+    revision: str = ""
+    column: str = ""  # that holds the text
+    title: str = ""  # for captions
     held_out: Annotated[float, Field(gt=0, lt=0.5)] = 0.15  # of the documents, for each of valid and test
     shuffle_sentences: bool = False
 
@@ -223,7 +262,7 @@ class Run(Training):
 
 
 class Study(Training):
-    paper: str = "gpt1"
+    paper: str = "own"
     table: str = ""  # the paper's table that the rows fill; by default its ablation
     corpus: Corpus = Corpus()
     tokenizer: Tokenizer = Tokenizer()
@@ -256,11 +295,14 @@ class Profile(Frozen):
     pilot: bool = False  # other seeds, scored on held-out training data: for sizing a profile
     threads: PositiveInt = 1  # for each worker; it changes the last bits of a result
     compute: Compute = Compute()
+    plugins: list[str] = []
+    tasks: dict[Name, OwnTask] = {}
     studies: dict[Name, Study] = {}
     runs: dict[Name, Run] = {}
     sweeps: dict[Name, Sweep] = {}
 
 
 class Params(Profile):
+    format: PositiveInt = 1
     profile: Name = "quick"
     profiles: dict[Name, Profile] = {}

@@ -1,17 +1,24 @@
 """The plans of one study, and of one run."""
 
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
-from pipeline.common.files import user_path
-from pipeline.common.hashing import digest, file_sha256
+from pipeline.common.hashing import file_sha256
 from pipeline.config import plans
 from pipeline.config.catalogue import catalogue
 from pipeline.config.code import ROOT, code_hash
-from pipeline.config.columns import layout_of, optional_files, perplexity_columns, source_of, tasks_of
-from pipeline.config.folders import anchor, own_files, package_files
+from pipeline.config.columns import (
+    corpus_of,
+    layout_of,
+    optional_files,
+    own_tasks,
+    perplexity_columns,
+    source_of,
+    tasks_of,
+)
+from pipeline.config.fingerprints import fingerprint, matching, own_file, own_path
+from pipeline.config.folders import own_files, package_files
 from pipeline.config.merge import row_finetune, row_scoring
+from pipeline.config.plugins import read_plugins
 from pipeline.config.registry import ABSOLUTE, EXCHANGED, FAMILIES, GPTS, OBJECTIVES, POSITIONS, RELEASED
 from pipeline.config.settings import Model, Pretrain, Profile, Study
 
@@ -30,42 +37,45 @@ def _fine_tuned(study: Study) -> list[str]:
     return study.tasks + [t for t in study.optional_tasks if own_files(known.sources[known.tasks[t].source])]
 
 
-def _fingerprint(paths: Iterable[Path]) -> str:
-    """Sizes and times suffice: the stage then reads the contents, and only those rerun later stages."""
-    return digest([(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in paths])
-
-
 def study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plans.Plan]:
-    study, known = profile.studies[name], catalogue()
+    study = profile.studies[name]
     if not study.enabled:
         return {f"{name}.{s}": plans.Plan(enabled=False, profile=profile_name, study=name) for s in STUDY_STAGES}
 
-    def common(stage: str) -> dict[str, Any]:
-        return {"profile": profile_name, "study": name, "code": code_hash(f"stages.{stage}")}
+    def common(stage: str, *plugins: str) -> dict[str, Any]:
+        return {"profile": profile_name, "study": name, "code": code_hash(f"stages.{stage}", *plugins)}
 
-    fine_tuned, corpus, layout = _fine_tuned(study), known.corpora[study.corpus.source], layout_of(study)
-    tasks = tasks_of(study, fine_tuned + study.zero_shot.tasks)
+    corpus, stated = corpus_of(study.corpus), study.corpus
+    tasks = tasks_of(profile, study, _fine_tuned(study) + study.zero_shot.tasks)
     task_sources = {task.source: source_of(tasks.values(), task.source) for task in tasks.values() if task.source}
-    whole = {study.corpus.source: known.sources[study.corpus.source]}
+    whole = {} if stated.files or stated.dataset else {stated.source: catalogue().sources[stated.source]}
     sources, optional = whole | task_sources | whole, optional_files(tasks.values())  # the corpus comes first
+    files = [path for source in sources.values() for path in (package_files(source) | own_files(source)).values()]
+    files += matching(stated.files, f"studies.{name}.corpus.files") if stated.files and not stated.dataset else []
+    own = {key: task for key, task in own_tasks(profile).items() if key in tasks}
+    named = {f"tasks.{key}.{field}": getattr(task, field) for key, task in own.items() for field in ("file", "test")}
+    plugins = {key: target for key, target in read_plugins(profile.plugins).tasks.items() if key in own}
     return {
         f"{name}.download": plans.DownloadPlan(
             **common("download"),
-            corpus=study.corpus,
+            corpus=stated.model_copy(update={"title": ""}),
             reader=corpus.reader,
             sources=sources,
             optional=optional,
-            fingerprint=_fingerprint(p for s in sources.values() for p in (package_files(s) | own_files(s)).values()),
+            fingerprint=fingerprint(files),
         ),
         f"{name}.tokenizer": plans.TokenizerPlan(**common("tokenizer"), tokenizer=study.tokenizer),
         f"{name}.tokenize": plans.Plan(**common("tokenize")),
         f"{name}.tasks": plans.TasksPlan(
-            **common("tasks"),
+            **common("tasks", *plugins.values()),
             tasks=tasks,
             sources=task_sources,
             optional=optional,
+            own=own,
+            plugins=plugins,
+            fingerprint=fingerprint(own_file(file, key) for key, file in named.items() if file),
             probes=study.probes,
-            held_out=bool(perplexity_columns(layout)),
+            held_out=bool(perplexity_columns(layout_of(study))),
             characters=study.perplexity.characters,
             line_ends=corpus.line_ends,
             pilot=profile.pilot,
@@ -76,7 +86,7 @@ def study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pla
 
 def report_plan(profile_name: str, profile: Profile, name: str) -> plans.ReportPlan:
     study = profile.studies[name]
-    fine_tuned, corpus = _fine_tuned(study), catalogue().corpora[study.corpus.source]
+    fine_tuned, corpus = _fine_tuned(study), corpus_of(study.corpus)
     return plans.ReportPlan(
         profile=profile_name,
         study=name,
@@ -94,7 +104,7 @@ def report_plan(profile_name: str, profile: Profile, name: str) -> plans.ReportP
             for key, row in study.rows.items()
         },
         runs=[key for key, run in profile.runs.items() if run.study == name and run.enabled],
-        tasks=tasks_of(study, fine_tuned),
+        tasks=tasks_of(profile, study, fine_tuned),
         left_out=[task for task in study.optional_tasks if task not in fine_tuned],
         claims=study.claims,
         seeds=_seeds(profile),
@@ -130,15 +140,19 @@ def run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plans
 
     common |= {"released": run.released, "seeds": _seeds(profile), "threads": profile.threads}
     rows = {key: _row_plan(profile, study, key) for key, row in study.rows.items() if row.run == name}
-    model = [FAMILIES[run.model.family], *[POSITIONS[run.model.positions]] * (run.model.family == "txl")]
+    plugins = read_plugins(profile.plugins)
+    model = [FAMILIES[run.model.family]]
+    model += [(POSITIONS | plugins.positions)[run.model.positions]] if run.model.family == "txl" else []
     baseline = [POSITIONS["al-rfou"]] * any(row.speed for row in rows.values())
-    objective = OBJECTIVES[EXCHANGED[run.model.family] if run.released else run.pretrain.objective]
+    objective = (OBJECTIVES | plugins.objectives)[
+        EXCHANGED[run.model.family] if run.released else run.pretrain.objective
+    ]
     tuned = [group for group in ("pretrain", "finetune") if getattr(study.tuning, group).trials]
     tuned = [group for group in tuned if not (group == "pretrain" and run.released)]
     if run.released:
-        files = sorted(path for path in (anchor() / user_path(run.released)).glob("*") if path.is_file())
+        files = sorted(path for path in own_path(run.released).glob("*") if path.is_file())
         made: dict[str, Any] = {"model": Model(family=run.model.family), "pretrain": Pretrain()}
-        made |= {"code": code_hash(RELEASED, *model), "fingerprint": _fingerprint(files)}
+        made |= {"code": code_hash(RELEASED, *model), "fingerprint": fingerprint(files)}
     else:
         made = {"model": run.model, "pretrain": run.pretrain, "code": code_hash("stages.pretrain", *model, objective)}
     return {
@@ -148,7 +162,7 @@ def run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plans
             code=code_hash("stages.evaluate", *model, *baseline, *[objective] * ("cloze" in study.tasks)),
             paper=study.paper,
             rows=rows,
-            tasks=tasks_of(study, _fine_tuned(study) + study.zero_shot.tasks),
+            tasks=tasks_of(profile, study, _fine_tuned(study) + study.zero_shot.tasks),
             model=run.model,
             zero_shot=study.zero_shot,
             prompting=study.prompting,

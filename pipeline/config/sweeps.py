@@ -1,5 +1,6 @@
 """A sweep's points. Each is its run with some changes, checked and planned as any run is."""
 
+import json
 import math
 from dataclasses import dataclass
 from itertools import product
@@ -17,6 +18,7 @@ from pipeline.config.columns import available_columns, column_of, layout_of, per
 from pipeline.config.merge import complete, merge
 from pipeline.config.params import explain
 from pipeline.config.plans import Changes, EvaluatePlan, Plan, PretrainPlan, ReportPlan, SweepPlan
+from pipeline.config.plugins import read_plugins
 from pipeline.config.settings import Profile, Study, Sweep
 from pipeline.config.spaces import choices_of, ends_of, grid_of, space_of
 from pipeline.config.stage_plans import report_plan, run_plans
@@ -97,9 +99,9 @@ def _read_by(setting: str, kind: PerplexityColumn | None, plan: EvaluatePlan) ->
     return group != "finetune" or any(read)
 
 
-def _tasks_for(sweep: Sweep, study: Study, key: str) -> list[str]:
+def _tasks_for(profile: Profile, sweep: Sweep, study: Study, key: str) -> list[str]:
     """Those of the study that its column is made from."""
-    layout, tasks = layout_of(study), tasks_of(study, study.tasks)
+    layout, tasks = layout_of(study), tasks_of(profile, study, study.tasks)
     perplexities = [name for name, column in perplexity_columns(layout).items() if column.unit != "length"]
     one_of(
         sweep.column,
@@ -119,17 +121,19 @@ def _cut_down(stated: Profile, sweep: Sweep, runs: list[str], key: str) -> dict[
     """So that an edit to anything else reruns nothing."""
     study = stated.studies[sweep.study]
     kept = {"paper", "table", "corpus", "tokenizer", "model", "pretrain", "finetune", "perplexity", "tuning"}
-    own = study.model_dump(exclude_unset=True, include=kept) | {"tasks": _tasks_for(sweep, study, key)}
+    own = study.model_dump(exclude_unset=True, include=kept) | {"tasks": _tasks_for(stated, sweep, study, key)}
     first = {task: count for task, count in study.prompting.first.items() if task in own["tasks"]}
     own["prompting"] = {"stride": study.prompting.stride, "first": first}
     own["rows"] = {
         n: row.model_dump(exclude_unset=True) for n, row in study.rows.items() if row.run in runs and row.enabled
     }
     top = stated.model_dump(include={"seeds", "pilot", "threads"})
-    return top | {
-        "studies": {sweep.study: own},
-        "runs": {n: stated.runs[n].model_dump(exclude_unset=True) for n in runs},
-    }
+    top["studies"] = {sweep.study: own}
+    top["runs"] = {n: stated.runs[n].model_dump(exclude_unset=True) for n in runs}
+    top["tasks"] = {n: task.model_dump(exclude_unset=True) for n, task in stated.tasks.items() if n in own["tasks"]}
+    said = json.dumps([top, sweep.model_dump()])
+    added = {entry: [n for table in vars(read_plugins([entry])).values() for n in table] for entry in stated.plugins}
+    return top | {"plugins": [entry for entry, names in added.items() if any(json.dumps(n) in said for n in names)]}
 
 
 def _grid_points(sweep: Sweep, runs: list[str], key: str) -> list[Changes]:

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from pipeline.common.errors import UserError
-from pipeline.data.sources import open_bytes
+from pipeline.data.packed import open_bytes
 from pipeline.data.text import archive_texts, read_text
 
 Texts = Iterator[tuple[str, str]]  # a split's name, and the next part of its text

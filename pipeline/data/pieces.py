@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import sentencepiece
@@ -62,12 +63,26 @@ class Pieces:
 
 
 def train_pieces(texts: Iterable[str], config: settings.Tokenizer, share: float) -> bytes:
-    """Learn the pieces from an evenly spread `share` of the lines."""
+    """Learn the pieces from an evenly spread `share` of the lines.
+
+    Where the characters are too many, as in Korean, the commonest get half of the room and the rest go in as bytes.
+    """
+    lines, size = list(sample_lines(texts, share)), config.vocabulary or PIECES  # 256 of them are bytes
+    counts: Counter[str] = Counter()
+    for line in lines:
+        counts.update(line)
+    room, ranked = size - 258, counts.most_common()
+    if sum(count for _, count in ranked[: 3 * room // 4]) < 0.9995 * counts.total():  # SentencePiece's own coverage
+        rare = dict.fromkeys((ord(character) for character, _ in ranked[room // 2 :]), "\n")
+        lines = [part for line in lines for part in line.translate(rare).split("\n") if part]
+    return _train(lines, size, config)
+
+
+def _train(lines: list[str], size: int, config: settings.Tokenizer) -> bytes:
     normalised, model = config.normalise != "none", io.BytesIO()
-    size = config.vocabulary or PIECES  # 256 of them are bytes
     try:
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=sample_lines(texts, share),
+            sentence_iterator=iter(lines),
             model_writer=model,
             model_type="bpe",
             vocab_size=size,

@@ -16,12 +16,13 @@ from pipeline.config.settings import Probes
 from pipeline.data.answers import words_of
 from pipeline.data.corpus import Document, documents
 from pipeline.data.examples import NO_ANSWER, Example
-from pipeline.data.text import sentences
+from pipeline.data.text import join_words, sentences, split_words
 
 SECTION_WORDS = 8000  # a long chapter: the unit that counts as independent
+ENOUGH_WORDS = 1_500_000  # of a split; a larger corpus would only fill the memory
 SWAPS = 3
 QUOTED = 2  # words on each side of a blank
-LONG_WORD = re.compile(r"([^\W\d_]{4,})\W*")
+LONG_WORD = re.compile(r"([^\W\d_]{4,}|[\uac00-\ud7a3]{2,}|[\u3400-\u9fff])\W*")  # a syllable counts for more
 
 
 @dataclass(frozen=True)
@@ -34,18 +35,30 @@ class Passage:
 
     @property
     def text(self) -> str:
-        return " ".join(self.words)
+        return join_words(self.words)
 
 
-def held_out_passages(corpus: Path, words: int) -> dict[str, list[Passage]]:
-    """For `train`, the passages of the validation documents; for `test`, those of the test documents.
+def held_out_documents(corpus: Path, examples: int = 0, words: int = 0) -> dict[str, list[Document]]:
+    """For `train`, the validation documents; for `test`, the test documents. Of a large corpus, the first ones."""
+    found: dict[str, list[Document]] = {"train": [], "test": []}
+    for part, split in zip(found.values(), ("valid", "test"), strict=True):
+        room = max(ENOUGH_WORDS, 10 * examples * words)
+        for document in documents(corpus, split):
+            part.append(document)
+            if (room := room - len(split_words(document.text))) < 0 and part[0].name != document.name:
+                break
+    return found
+
+
+def held_out_passages(corpus: Path, words: int, examples: int = 0) -> dict[str, list[Passage]]:
+    """The passages of `held_out_documents`.
 
     Authors repeat themselves, so a sentence is left out if any `words` words of it in a row are also in the
     pretraining text or in an earlier held-out sentence.
     """
-    held_out = {"train": list(documents(corpus, "valid")), "test": list(documents(corpus, "test"))}
-    wanted = {run for part in held_out.values() for doc in part for run in runs_of(doc.text.split(), words)}
-    seen = {run for doc in documents(corpus, "train") for run in runs_of(doc.text.split(), words) if run in wanted}
+    held_out = held_out_documents(corpus, examples, words)
+    wanted = {run for part in held_out.values() for doc in part for run in runs_of(split_words(doc.text), words)}
+    seen = {run for doc in documents(corpus, "train") for run in runs_of(split_words(doc.text), words) if run in wanted}
     return {split: [p for doc in part for p in _passages(doc, words, seen)] for split, part in held_out.items()}
 
 
@@ -55,7 +68,7 @@ def runs_of(words: list[str], n: int) -> Iterable[tuple[str, ...]]:
 
 
 def _passages(document: Document, n: int, seen: set[tuple[str, ...]]) -> Iterable[Passage]:
-    total, read = len(document.text.split()), 0
+    total, read = len(split_words(document.text)), 0
     sections = max(1, total // SECTION_WORDS)
     before: tuple[str, ...] = ()
     for sentence in sentences(document.text):
@@ -79,7 +92,7 @@ def word_order(passages: list[Passage], rng: Random) -> Iterable[Example]:
             places = sorted(rng.sample(range(1, len(words) - 1 - SWAPS), SWAPS))
             for i in (place + earlier for earlier, place in enumerate(places)):  # spread, so none overlap
                 words[i], words[i + 1] = words[i + 1], words[i]
-        yield Example(" ".join(words), intact, group=passage.section)
+        yield Example(join_words(words), intact, group=passage.section)
 
 
 def adjacent(passages: list[Passage], rng: Random) -> Iterable[Example]:
@@ -88,17 +101,17 @@ def adjacent(passages: list[Passage], rng: Random) -> Iterable[Example]:
     for index, (passage, stranger) in enumerate(_with_strangers(openings)):
         follows = index % 2
         second = passage if follows else stranger
-        yield Example(" ".join(passage.before), follows, second.text, group=passage.section)
+        yield Example(join_words(passage.before), follows, second.text, group=passage.section)
 
 
 def continuation(passages: list[Passage], rng: Random) -> Iterable[Example]:
     """Which of two endings is the last third of this passage?"""
     for index, (passage, stranger) in enumerate(_with_strangers(passages)):
         cut, right = 2 * len(passage.words) // 3, index % 2
-        true, false = " ".join(passage.words[cut:]), " ".join(stranger.words[cut:])
+        true, false = join_words(passage.words[cut:]), join_words(stranger.words[cut:])
         if true.casefold() != false.casefold():
             choices = (false, true) if right else (true, false)
-            yield Example(" ".join(passage.words[:cut]), right, choices=choices, group=passage.section)
+            yield Example(join_words(passage.words[:cut]), right, choices=choices, group=passage.section)
 
 
 def extraction(passages: list[Passage], rng: Random) -> Iterable[Example]:
@@ -107,11 +120,12 @@ def extraction(passages: list[Passage], rng: Random) -> Iterable[Example]:
         quoted, size = passage if index % 3 else stranger, rng.randint(1, 3)
         at = rng.randint(QUOTED, len(quoted.words) - QUOTED - size)
         before, answer, after = (
-            " ".join(quoted.words[a:b]) for a, b in pairwise([at - QUOTED, at, at + size, at + size + QUOTED])
+            join_words(quoted.words[a:b]) for a, b in pairwise([at - QUOTED, at, at + size, at + size + QUOTED])
         )
-        fits = len(re.findall(rf"(?={re.escape(before)} .+ {re.escape(after)})", passage.text, re.IGNORECASE))
+        gap = " " if passage.text.count(" ") == len(passage.words) - 1 else " ?"
+        fits = len(re.findall(rf"(?={re.escape(before)}{gap}.+{gap}{re.escape(after)})", passage.text, re.IGNORECASE))
         if words_of(answer) and fits == (quoted is passage):
-            start = len(" ".join(passage.words[:at])) + 1 if fits else NO_ANSWER
+            start = len(join_words(passage.words[: at + size])) - len(answer) if fits else NO_ANSWER
             yield Example(passage.text, start, f"{before} _ {after}", group=passage.section, answers=(answer,) * fits)
 
 
@@ -125,7 +139,7 @@ def last_word(passages: list[Passage], rng: Random) -> Iterable[Example]:
     """Which word ends this passage? As in LAMBADA it is no short word, and the marks after it are left out."""
     for passage in passages:
         if word := LONG_WORD.fullmatch(passage.words[-1]):
-            yield Example(" ".join(passage.words[:-1]), 0, group=passage.section, answers=(word[1],))
+            yield Example(join_words(passage.words[:-1]), 0, group=passage.section, answers=(word[1],))
 
 
 def _with_strangers(passages: list[Passage]) -> Iterable[tuple[Passage, Passage]]:

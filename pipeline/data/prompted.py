@@ -13,8 +13,8 @@ from pipeline.config.catalogue.entries import Split, Task
 from pipeline.data.benchmarks import BENCHMARKS
 from pipeline.data.detokenisers import detokenise
 from pipeline.data.examples import Example
+from pipeline.data.packed import open_bytes
 from pipeline.data.records import Words, from_json, read_records
-from pipeline.data.sources import open_bytes
 from pipeline.data.text import archive_texts, read_text
 
 BLANK = "XXXXX"

@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BaseModel, StringConstraints, ValidationError
 
 from pipeline.common.errors import UserError
-from pipeline.data.sources import open_bytes
+from pipeline.data.packed import open_bytes
 from pipeline.data.text import read_text
 
 Words = Annotated[str, StringConstraints(pattern=r"\S")]

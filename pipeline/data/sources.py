@@ -1,17 +1,13 @@
 """Find a source's files: in the user's data folder, in a package, or by download."""
 
-import gzip
 import hashlib
 import os
 import shutil
 import sys
 import zipfile
-import zlib
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,10 +15,11 @@ import pooch
 import requests
 
 from pipeline.common.errors import UserError
-from pipeline.common.files import replacing, user_path
+from pipeline.common.files import FORMAT, replacing, user_path
 from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Download, Source
 from pipeline.config.folders import DATA_VARIABLE, data_folder, own_files, package_files
+from pipeline.data.packed import open_bytes
 
 RETRIES = 3
 Status = Literal["published", "differs", "unverified"]
@@ -33,17 +30,6 @@ class File:
     path: Path
     sha256: str
     status: Status
-
-
-@contextmanager
-def open_bytes(path: Path) -> Iterator[BufferedIOBase]:
-    """Read a file, through gzip if it was compressed to save room. A .tar.gz is itself the published file."""
-    packed = path.suffix == ".gz" and not path.name.endswith(".tar.gz")
-    try:
-        with gzip.open(path) if packed else path.open("rb") as file:
-            yield file
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path} cannot be read ({error}). Replace it with a whole copy.") from None
 
 
 def fetch(source: Source, optional: Collection[str] = ()) -> dict[str, File]:
@@ -69,6 +55,7 @@ def fetch(source: Source, optional: Collection[str] = ()) -> dict[str, File]:
 def describe(source: Source, files: dict[str, File]) -> dict[str, Any]:
     """What a report needs to know of a source. It holds no paths, so it is the same on every machine."""
     return {
+        "format": FORMAT,
         "credit": source.credit,
         "licence": source.licence,
         "differs": any(file.status == "differs" for file in files.values()),
@@ -83,13 +70,13 @@ def address(source: Source, name: str) -> str:
     if source.mrpc:
         return f"{source.mrpc[0].url}, split by {source.mrpc[1].url}"
     if source.package:
-        return f'the package {source.package}: pip install -e ".[quick]"'
+        return f"the package {source.package}, which comes with lm-ablate's extra [quick]"
     return source.manual or source.url + source.upstream.get(name, name)
 
 
 def _sha256(path: Path) -> str:
     with open_bytes(path) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _verify(source: Source, paths: dict[str, Path]) -> dict[str, File]:

@@ -18,7 +18,7 @@ class Windows:
                 f"The corpus's {store.split} split has {len(store.tokens)} tokens, fewer than two windows of "
                 f"pretrain.length ({length}). Lower pretrain.length or add text."
             )
-        self._epoch, self._starts = -1, np.empty(0, np.int64)
+        self._epoch, self._offset, self._order = -1, 0, np.empty(0, np.uint32)
 
     def take(self, first: int, count: int) -> np.ndarray:
         starts = np.array([self._start(index) for index in range(first, first + count)])
@@ -28,9 +28,10 @@ class Windows:
         epoch, place = divmod(index, self.per_epoch)
         if epoch != self._epoch:
             rng = np.random.default_rng(derive_seed(self.seed, "windows", epoch))
-            self._epoch = epoch
-            self._starts = rng.integers(self.length) + self.length * rng.permutation(self.per_epoch)
-        return int(self._starts[place])
+            self._epoch, self._offset = epoch, int(rng.integers(self.length))
+            self._order = np.arange(self.per_epoch, dtype=np.min_scalar_type(self.per_epoch))
+            rng.shuffle(self._order)  # in place: this is all the memory that grows with the corpus
+        return self._offset + self.length * int(self._order[place])
 
 
 class Streams:

@@ -1,33 +1,41 @@
 """Read or build each task once, as train.parquet, test.parquet and about.json; and the text for perplexity."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pipeline.common.errors import UserError
-from pipeline.common.files import fresh_folder, write_json
+from pipeline.common.errors import UserError, require
+from pipeline.common.files import fresh_folder, write_record
 from pipeline.config.catalogue.entries import Task
+from pipeline.config.fingerprints import own_path
 from pipeline.config.plans import HELD_OUT, TasksPlan
 from pipeline.data.corpus import documents
 from pipeline.data.examples import Example, hold_out, write_examples
 from pipeline.data.held_out import read_held_out, write_held_out
 from pipeline.data.overlap import overlap, remember
-from pipeline.data.probes import build_probe, held_out_passages
+from pipeline.data.own import tasks as own
+from pipeline.data.own.encodings import Notes, say
+from pipeline.data.probes import build_probe, held_out_documents, held_out_passages
 from pipeline.data.readers import READERS
 from pipeline.data.sources import File, fetch
 
+REPEATED = "scored examples that are among the training examples too"
 Splits = dict[str, list[Example]]
 
 
 def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
+    users = {name: _read_own(name, plan, corpus) for name in plan.own}  # first, so that a faulty file costs no wait
     seen = remember(lambda: ([document.text] for document in documents(corpus, "train")))
-    any_probe = any(task.probe for task in plan.tasks.values())
-    passages = held_out_passages(corpus, plan.probes.words) if any_probe else {}
+    any_probe, most = any(task.probe for task in plan.tasks.values()), max(plan.probes.train, plan.probes.test)
+    passages = held_out_passages(corpus, plan.probes.words, most) if any_probe else {}
     for name, task in plan.tasks.items():
-        if task.probe:
+        if task.own:
+            task, splits, about = users[name]
+        elif task.probe:
             splits = build_probe(task.probe, passages, plan.probes)
-            about: dict[str, Any] = {"split": "held-out documents", "differs": [], "unverified": []}
+            about = {"split": "held-out documents", "differs": [], "unverified": []}
         else:
             files = fetch(plan.sources[task.source], plan.optional)
             splits, about = read_task(task, files)
@@ -40,13 +48,36 @@ def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
         for split, examples in splits.items():
             write_examples(examples, folder / name / f"{split}.parquet")
         about |= {split: len(examples) for split, examples in splits.items()}
-        write_json(
+        write_record(
             folder / name / "about.json", about | {"overlap": asdict(overlap(seen, _texts(task, splits["test"])))}
         )
     if plan.held_out:
         scored = write_held_out(corpus, plan.characters, plan.line_ends, plan.pilot, fresh_folder(folder / HELD_OUT))
         found = overlap(seen, ([excerpt.text] for excerpt in read_held_out(folder / HELD_OUT / "test.parquet")))
-        write_json(folder / HELD_OUT / "about.json", {"split": scored, "differs": [], "overlap": asdict(found)})
+        write_record(folder / HELD_OUT / "about.json", {"split": scored, "differs": [], "overlap": asdict(found)})
+
+
+def _read_own(name: str, plan: TasksPlan, corpus: Path) -> tuple[Task, Splits, dict[str, Any]]:
+    stated, notes = plan.own[name], Notes()
+    if name in plan.plugins:
+        parts = [list(own.plugin_records(plan.plugins[name], part)) for part in held_out_documents(corpus).values()]
+        require(all(parts), plan.plugins[name], "makes no example of the validation or of the test documents.")
+        scored = "held-out documents"
+    else:
+        parts = [own.file_records(own_path(file), stated, notes) for file in (stated.file, stated.test) if file]
+        scored = (
+            "its test file" if stated.test else f"{100 * stated.held_out:g}% of its file, drawn with seed {stated.seed}"
+        )
+    read = own.read_examples(parts, stated, stated.file or plan.plugins[name], notes)
+    task, splits = own.settle(read, stated, name), own.split(read, stated)
+    trained = {(e.first, e.second, e.choices) for e in splits["train"]}
+    notes[REPEATED] += sum((e.first, e.second, e.choices) in trained for e in splits["test"])
+    print(
+        f"{name}: {read.kind}, {len(splits['train']):,} to train on, {len(splits['test']):,} to score", file=sys.stderr
+    )
+    say(name, notes)
+    about = {"split": scored, "differs": [], "unverified": [], "task": task.model_dump(), "notes": dict(+notes)}
+    return task, splits, about | {"labels": own.label_counts(read)}
 
 
 def _texts(task: Task, examples: Iterable[Example]) -> Iterator[Iterable[str]]:

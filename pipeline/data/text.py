@@ -2,14 +2,16 @@
 
 import codecs
 import re
-import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from pipeline.common.errors import UserError
-from pipeline.data.sources import open_bytes
+from pipeline.data.packed import BROKEN, Allowance, open_bytes, tar_members
 
-SENTENCE_END = re.compile(r"[.!?][\"'\u201d\u2019)\]]*$")
+SENTENCE_END = re.compile(r"[.!?\u3002\uff01\uff1f\u0964\u061f\u06d4][\"'\u201d\u2019)\]\u300d\u300f]*$")
+UNSPACED, WIDE_MARKS = "\u3041-\u30ff\u3400-\u9fff", "\u3001-\u303f\uff01-\uff0f\uff1a-\uff1f"
+WORD = re.compile(rf"[{UNSPACED}][{WIDE_MARKS}]*|[^\s{UNSPACED}]+")
+NEEDLESS_SPACE = re.compile(rf"(?<=[{UNSPACED}{WIDE_MARKS}]) | (?=[{UNSPACED}])")
 ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Messrs|Dr|St|No|Gen|Col|Capt|(\w\.)*[A-HJ-Z])\.$")
 
 
@@ -33,18 +35,27 @@ def read_text(path: Path) -> str:
 
 def archive_texts(path: Path, wanted: Callable[[str], object]) -> Iterator[tuple[str, str]]:
     """The name and text of each wanted file of a tar archive. Nothing is unpacked to disk."""
-    try:
-        with open_bytes(path) as file, tarfile.open(fileobj=file) as archive:
-            for member in archive:
-                if wanted(member.name) and member.isfile() and (content := archive.extractfile(member)):
-                    yield member.name, decode(content.read(), f"{path}: {member.name}")
-    except tarfile.TarError:
-        raise UserError(f"{path} is not a whole tar archive. Replace it with a whole copy.") from None
+    with open_bytes(path) as file:
+        for name, content in tar_members(file, path, Allowance(path)):
+            if wanted(name):
+                try:
+                    yield name, decode(content.read(), f"{path}: {name}")
+                except BROKEN:
+                    raise UserError(f"{path} is not a whole tar archive. Replace it with a whole copy.") from None
+
+
+def split_words(text: str) -> list[str]:
+    """Chinese and Japanese have no spaces, so each of their characters counts as a word."""
+    return text.split() if text.isascii() else WORD.findall(text)
+
+
+def join_words(words: Iterable[str]) -> str:
+    return NEEDLESS_SPACE.sub("", " ".join(words))
 
 
 def sentences(text: str) -> list[list[str]]:
     """Each sentence as its words. Line breaks count as spaces, since many books are hard-wrapped."""
-    words = text.split()
+    words = split_words(text)
     found, start = [], 0
     for end, (word, following) in enumerate(zip(words, [*words[1:], ""], strict=False), 1):
         closes = SENTENCE_END.search(word) and not following[:1].islower() and not ABBREVIATION.match(word)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.common.files import read_json, write_json, write_text
+from pipeline.common.files import read_json, write_json, write_record, write_text
 from pipeline.config import settings
 from pipeline.data.merges import Merges, train_merges
 from pipeline.data.pieces import PIECES, Pieces, sample_lines, train_pieces
@@ -18,8 +18,9 @@ OPENS_WORD = re.compile(r"\s|\W$")
 
 def _open(folder: Path) -> Pieces | Merges | Symbols | Bytes:
     if (folder / "released.json").exists():
-        return Merges((folder / "merges.json").read_text(encoding="utf-8"), **read_json(folder / "released.json"))
-    config = settings.Tokenizer.model_validate(read_json(folder / "tokenizer.json"))
+        about = read_json(folder / "released.json")
+        return Merges((folder / "merges.json").read_text(encoding="utf-8"), about["end_of_text"], about["size"])
+    config = settings.Tokenizer.model_validate(read_json(folder / "tokenizer.json"), extra="ignore")
     if config.kind == "bpe":
         return Pieces((folder / "pieces.model").read_bytes(), lossless=config.normalise == "none")
     if config.kind == "byte-bpe":
@@ -73,7 +74,7 @@ class Tokenizer:
 
 def save_released(vocabulary: Merges, folder: Path) -> None:
     write_text(folder / "merges.json", vocabulary.tokenizer.to_str())
-    write_json(folder / "released.json", {"end_of_text": vocabulary.end_of_text, "size": vocabulary.size})
+    write_record(folder / "released.json", {"end_of_text": vocabulary.end_of_text, "size": vocabulary.size})
 
 
 def train_tokenizer(texts: Iterable[str], config: settings.Tokenizer, folder: Path, share: float = 1) -> None:
@@ -85,4 +86,4 @@ def train_tokenizer(texts: Iterable[str], config: settings.Tokenizer, folder: Pa
         write_text(folder / "merges.json", train_merges(lines, config.vocabulary or PIECES))
     elif config.kind != "byte":
         write_json(folder / "symbols.json", count_symbols(texts, config))
-    write_json(folder / "tokenizer.json", config.model_dump())
+    write_record(folder / "tokenizer.json", config.model_dump())

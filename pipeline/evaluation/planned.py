@@ -7,6 +7,7 @@ from typing import Any
 
 from pipeline.common.files import fresh_folder, link_tree, read_json, write_json
 from pipeline.common.hashing import digest, file_sha256, folder_digest
+from pipeline.config.catalogue.entries import Task
 from pipeline.config.parts import finetune_of, parts_of, with_released
 from pipeline.config.plans import HELD_OUT, PRETRAINING, Changes, EvaluatePlan, Part
 from pipeline.config.registry import EXCHANGED
@@ -85,7 +86,10 @@ def _task_job(plan: EvaluatePlan, seed: int, part: Part, identity: dict[str, Any
 
 
 def settled(plan: EvaluatePlan, model: Path) -> EvaluatePlan:
-    """With what earlier stages have found: a released model's shape, and the winners of `tune-tasks`."""
+    """With what earlier stages have found: the user's tasks, a released model's shape, the winners of `tune-tasks`."""
+    own = {name: read_json(plan.folders / "tasks" / name / "about.json") for name, t in plan.tasks.items() if t.own}
+    tasks = plan.tasks | {name: Task.model_validate(about["task"]) for name, about in own.items()}
+    plan = plan.model_copy(update={"tasks": tasks})
     if plan.released:
         read = read_json(model / "pretraining.json")
         plan = with_released(plan, Model.model_validate(read["model"]), read["length"])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from pipeline.common.files import replacing
 from pipeline.config.settings import Model
@@ -10,8 +10,8 @@ from pipeline.models.base import LanguageModel, build_model
 
 
 def save_weights(model: LanguageModel, path: Path) -> None:
-    with replacing(path) as temporary:
-        save_file({name: tensor.cpu().clone() for name, tensor in model.state_dict().items()}, temporary)
+    with replacing(path) as temporary:  # by Python, which says so when the disk is full
+        temporary.write_bytes(save({name: tensor.cpu().clone() for name, tensor in model.state_dict().items()}))
 
 
 def load_model(config: Model, path: Path) -> LanguageModel:

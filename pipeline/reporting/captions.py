@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pipeline.common.files import read_json
 from pipeline.config.plans import HELD_OUT, Part
 from pipeline.reporting.cells import FLAGS, Cell
+from pipeline.reporting.metrics import UNITS
 from pipeline.reporting.perplexity import CHOSEN, reading
 from pipeline.reporting.results import Results
 
@@ -35,6 +36,10 @@ def _sizes(results: Results) -> str:
 def scale(results: Results) -> str:
     plan = results.plan
     corpus = plan.corpus + (" (stand-in: these files differ from the published set)" * results.corpus["differs"])
+    if documents := results.corpus.get("documents"):
+        sections = results.corpus["sections"]
+        corpus += f" ({documents:,} document{'s' * (documents > 1)}"
+        corpus += f", held out by {sections:,} sections, so training has seen the same ones)" if sections else ")"
     pilot = " PILOT RUN: other seeds, and no reported example is scored." * plan.pilot
     made = f"Corpus: {corpus}. Seeds: {len(plan.seeds)}." if results.trained else f"Held-out text: {corpus}."
     return (
@@ -203,6 +208,10 @@ def _data_notes(results: Results, columns: set[str]) -> list[str]:
         found.append(f"Scored on development sets, where the paper has test scores: {', '.join(dev)}.")
     if unverified := [name for name, about in tasks.items() if about["unverified"] and not about["differs"]]:
         found.append(f"Files with the published row counts, but no checksum to check: {', '.join(unverified)}.")
+    for name, about in ((name, about) for name, about in tasks.items() if known[name].own):
+        unit = UNITS[known[name].columns[known[name].main_column].metric].replace("_pct", " in %").replace("_", " ")
+        said = "".join(f"; {note}: {count:,}" for note, count in about["notes"].items() if "passed over" not in note)
+        found.append(f"{known[name].main_column}: {unit} on {about['test']:,} examples, {about['split']}{said}.")
     if "cloze" in tasks:
         found.append(
             "cloze: the same gaps for every row"

@@ -28,7 +28,7 @@ REASONS = {
 def judge_claims(results: Results) -> pd.DataFrame:
     """The columns of claims.csv, and for print: why a verdict is withheld, and the paper's nearest gap."""
     claims = pd.DataFrame(
-        [{"claim": name} | _judge(results, claim) for name, claim in results.plan.claims.items()],
+        [{"claim": name} | judge_claim(results, claim) for name, claim in results.plan.claims.items()],
         columns=[*FIELDS, "reason", "paper_column", "paper_gap", "stand_in", "form"],
     )
     if len(claims):
@@ -54,7 +54,7 @@ def _metric(column: str) -> str:
     return next((task.columns[column].metric for task in catalogue().tasks.values() if column in task.columns), "")
 
 
-def _judge(results: Results, claim: Claim) -> dict[str, Any]:
+def judge_claim(results: Results, claim: Claim) -> dict[str, Any]:
     """A positive gap favours the claim. Between perplexities it is the logarithm of their ratio."""
     plan = results.plan
     table, column = plan.layout.ablation, column_of(claim.column, plan.tasks, plan.layout)

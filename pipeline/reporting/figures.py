@@ -13,6 +13,7 @@ from matplotlib.ticker import EngFormatter
 
 from pipeline.reporting.cells import Cell
 from pipeline.reporting.curves import Curves
+from pipeline.reporting.fonts import set_fonts
 from pipeline.reporting.render import Table
 
 PANELS_ACROSS = 4
@@ -93,7 +94,7 @@ def draw_lengths(table: Table, trained: dict[str, int], scale: str, stem: Path) 
     for axes in (whole, change):
         axes.set(xlabel="attention length", xticks=sorted(set(points.column)))
         axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside right center", frameon=False, fontsize=8)
+    figure.legend(whole.lines, list(points.row.unique()), loc="outside right center", frameon=False, fontsize=8)
     save(
         figure,
         f"{table.name}: {table.title}",
@@ -122,5 +123,6 @@ def draw_attention(records: dict[str, dict[str, Any]], caption: str, stem: Path)
 def save(figure: Figure, title: str, caption: str, stem: Path) -> None:
     figure.suptitle(title)
     figure.supxlabel(textwrap.fill(caption, int(18 * figure.get_figwidth())), fontsize=7)
+    set_fonts(figure)
     figure.savefig(stem.with_suffix(".png"), dpi=130, metadata={"Software": None})
     figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None, "Producer": None})

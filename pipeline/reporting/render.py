@@ -14,6 +14,8 @@ PANEL_COLUMNS = 7  # a wider table is printed in several panels
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "µ": r"$\mu$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
 LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
+# What a spreadsheet would work out. Rows such as XLNet's "- memory" keep the paper's spelling: they can call nothing.
+FORMULA = re.compile(r"(?![+-] [\w -]+$|[+-]?[\d.]+(e[+-]?\d+)?$)\s*[=@+-]")
 
 Grid = list[list[str]]  # the header first; the first column names the row
 
@@ -47,7 +49,7 @@ def panels(grid: Grid, most: int = PANEL_COLUMNS) -> list[Grid]:
 
 
 def _markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*|<&]|(?<!\w)_|_(?!\w)|(?<=\])\(", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*|<&~$]|(?<!\w)_|_(?!\w)|(?<=\])[(:]|^[#>]", r"\\\g<0>", " ".join(text.split()))
 
 
 def _latex_text(text: str) -> str:
@@ -74,11 +76,30 @@ def latex(table: Table) -> str:
     lines.append(rf"\caption{{{_latex_text(f'{table.title}. {table.caption}')}}}")
     lines += [rf"\label{{tab:{table.stem}}}", r"\raggedright\footnotesize"]
     lines += [rf"{_latex_text(note)}\par" for note in table.notes]
-    return "\n".join([*lines, r"\end{table*}", ""])
+    wide = any(ord(sign) > 0x17F and not 0x2010 <= ord(sign) <= 0x2026 for line in lines for sign in line)
+    advice = ["% This has letters that pdflatex lacks: load a package for them, such as kotex, or use XeLaTeX."] * wide
+    return "\n".join([*advice, *lines, r"\end{table*}", ""])
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell.lstrip("'")) else cell
+
+
+def as_written(cell: object) -> object:
+    return cell.removeprefix("'") if isinstance(cell, str) and FORMULA.match(cell.lstrip("'")) else cell
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """Of results.csv or claims.csv. A row may be called NA, or 1."""
+    numbers = ("low", "high", "published", "p_value", "p_adjusted", "published_difference")
+    texts = dict.fromkeys(("row", "column", "claim", "better", "worse"), str)
+    return pd.read_csv(path, keep_default_na=False, na_values={n: [""] for n in numbers}, dtype=texts).map(as_written)
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
-    write_text(path, table.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+    """An apostrophe keeps a text from being taken for a formula. `as_written` takes it off."""
+    guarded = {name: table[name].map(_guarded) for name in table.select_dtypes(["object", "string"])}
+    write_text(path, table.assign(**guarded).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
 
 
 def write_table(table: Table, folder: Path) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.common.files import read_json, write_json, write_text
+from pipeline.common.files import FORMAT, read_json, write_json, write_text
 from pipeline.config.parts import parts_of
 from pipeline.config.plans import PRETRAINING, Part, ReportPlan
 from pipeline.reporting import cells, claims, context, ladder, overlap, tables, tuning
@@ -28,8 +28,9 @@ SPECIAL: dict[str, dict[str, Callable[[Results], Table | None]]] = {
 }
 
 
-def write_report(plan: ReportPlan) -> None:
-    results, folder = Results(plan), plan.folders.report
+def write_report(plan: ReportPlan, folder: Path, plots: Path) -> dict[str, Any]:
+    """Returns the metrics."""
+    results = Results(plan)
     special = SPECIAL.get(plan.paper, {})
     papers = {n: special[n](results) if n in special else tables.paper_table(results, n) for n in plan.layout.tables}
     ablation = papers.pop(plan.layout.ablation)
@@ -77,8 +78,8 @@ def write_report(plan: ReportPlan) -> None:
     others = {"Each task against size": BY_SIZE} if by_size else {}
     others |= {"Attention maps": ATTENTION} if plan.attention_maps else {}
     write_text(folder / "README.md", _readme(plan, printed, drawn, others, absent, provenance["made"]))
-    _write_metrics(plan, ablation, pretraining)
-    _write_plots(results, zero_shot)
+    _write_plots(results, zero_shot, plots)
+    return _metrics(plan, ablation, pretraining)
 
 
 def _draw_attention(results: Results, stem: Path) -> None:
@@ -120,7 +121,7 @@ def provenance_of(results: Results) -> dict[str, Any]:
             "jobs_by_index_in_made": {index: " ".join(dict.fromkeys(each)) for index, each in keys.items()},
         }
     about = results.plan.model_dump(include={"profile", "study", "seeds", "pilot"})
-    return {"format": 1, **about, "made": made, "runs": runs, "sources": results.sources, "tasks": results.tasks}
+    return {"format": FORMAT, **about, "made": made, "runs": runs, "sources": results.sources, "tasks": results.tasks}
 
 
 def origins(made: list[dict[str, Any]]) -> str:
@@ -150,20 +151,22 @@ def _readme(
     return "\n".join(blocks + (["## Not shown\n", *lacking, ""] if lacking else []))
 
 
-def _write_metrics(plan: ReportPlan, ablation: Table, pretraining: pd.DataFrame) -> None:
+def _metrics(plan: ReportPlan, ablation: Table, pretraining: pd.DataFrame) -> dict[str, Any]:
     names = {row.label: name for name, row in plan.rows.items()}
+    own = {task.main_column: name for name, task in plan.tasks.items() if task.own}  # a title may have no letter
     metrics: dict[str, dict[str, float]] = {name: {} for name, row in plan.rows.items() if row.shown}
     for cell in ablation.cells:
-        metrics[names[cell.row]][file_stem(cell.column)] = round(cell.measurement.summary()[0], 3)
+        metrics[names[cell.row]][own.get(cell.column) or file_stem(cell.column)] = round(
+            cell.measurement.summary()[0], 3
+        )
     losses = pretraining.set_index("run").held_out_loss.astype(float).round(4).to_dict()
     stand_in = ", ".join(dict.fromkeys(file_stem(cell.column) for cell in ablation.cells if "stand-in" in cell.flags))
     marks = {"stand_in": stand_in} if stand_in else {}
-    write_json(plan.folders.metrics, {"rows": metrics, "held_out_loss": losses} | marks)
+    return {"rows": metrics, "held_out_loss": losses} | marks
 
 
-def _write_plots(results: Results, zero_shot: Curves | None) -> None:
+def _write_plots(results: Results, zero_shot: Curves | None, folder: Path) -> None:
     """One file a curve, as the mean over seeds at each step."""
-    folder = results.plan.folders.plots
     for run in results.trained:
         history = pd.DataFrame(line for seed in results.pretraining(run) for line in seed["history"])
         for name, values in history.groupby("step").mean().items():

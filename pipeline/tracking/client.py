@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import psutil
 from filelock import FileLock
 
-from pipeline.config.folders import anchor
+from pipeline.common.files import FORMAT
+from pipeline.config.folders import anchor, store_folder
 
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -79,7 +80,7 @@ class Client:
         from mlflow import MlflowClient  # takes seconds
 
         logging.getLogger("alembic").setLevel(logging.WARNING)
-        store = anchor() / "work" / ".store"
+        store = store_folder()
         store.mkdir(parents=True, exist_ok=True)
         self.lock = FileLock(store / "mlflow.lock")
         with self.lock:  # processes that create one SQLite database together break it
@@ -113,6 +114,7 @@ class Client:
                 return None
             pretrained = [run for run in runs if "lm_ablate.results" not in run.data.tags]
             tags = entry.tags | {"lm_ablate.identity": entry.identity, "lm_ablate.owner": owner(os.getpid())}
+            tags |= {"lm_ablate.format": str(FORMAT)}
             tags |= {"lm_ablate.results": entry.results} if entry.results else {}
             started = int(1000 * (entry.started or time.time()))
             run = next(iter(same + pretrained), None) or self.mlflow.create_run(experiment, started, tags, entry.name)

@@ -16,7 +16,7 @@ def log_trials(client: Client, study: str, search: dict[str, Any]) -> int:
     with client.lock:
         found = mlflow.search_runs([experiment], f"tags.`lm_ablate.search` = '{key}'", max_results=50_000)
         runs = {run.data.tags.get("trial", ""): run for run in found}
-        tags = {"lm_ablate.search": key, "search": search["name"]}
+        tags = {"lm_ablate.format": str(search["format"]), "lm_ablate.search": key, "search": search["name"]}
         parent = runs.get("") or mlflow.create_run(experiment, tags=tags, run_name=search["title"])
         ended = {number for number, run in runs.items() if run.info.status != "RUNNING"}
         new = [trial for trial in search["trials"] if str(trial["number"]) not in ended]

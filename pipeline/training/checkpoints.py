@@ -1,28 +1,45 @@
 """Checkpoints to resume from: written at intervals, and at once when the process is told to stop."""
 
-import pickle
+import io
 import signal
+import sys
 import time
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from pipeline.common.files import replacing
+from pipeline.common.files import FORMAT, check_format, replacing
 
 STOPPED = 128 + signal.SIGTERM
 
 
 def latest_checkpoint(folder: Path) -> Path | None:
-    """The newest one that can be read."""
+    """The newest one that is whole."""
     for path in sorted(folder.glob("*.ckpt"), reverse=True):
         try:
-            torch.load(path, map_location="cpu", weights_only=True)
+            with zipfile.ZipFile(path) as archive:  # torch does not read the checksums that it writes
+                whole = archive.testzip() is None
+        except (zipfile.BadZipFile, EOFError, ValueError):
+            whole = False
+        if whole:
+            check_format(torch.load(path, map_location="cpu", weights_only=True), path)
             return path
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
-            path.unlink()
+        print(f"warning: {path} is damaged, so the run goes back to before it.", file=sys.stderr)
+        path.unlink()
     return None
+
+
+class Files(TorchCheckpointIO):
+    """Lightning's own goes by way of the system's temporary folder, and hides some errors."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        torch.save(checkpoint | {"format": FORMAT}, content := io.BytesIO())
+        with replacing(Path(path)) as temporary:
+            temporary.write_bytes(content.getbuffer())
 
 
 class Checkpoints(pl.Callback):
@@ -42,8 +59,7 @@ class Checkpoints(pl.Callback):
             return
         self.step = trainer.global_step
         if self.stopping or time.monotonic() - self.saved >= self.seconds:
-            with replacing(self.folder / f"{self.step:09}.ckpt") as temporary:
-                trainer.save_checkpoint(temporary, weights_only=False)
+            trainer.save_checkpoint(self.folder / f"{self.step:09}.ckpt", weights_only=False)
             for old in sorted(self.folder.glob("*.ckpt"))[:-2]:
                 old.unlink()
             self.saved = time.monotonic()

@@ -7,21 +7,20 @@ folder named by all that it depends on, and a stage only links to the folders th
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from pipeline.common.files import flatten, read_json, write_json
+from pipeline.common.files import FORMAT, flatten, read_json, write_json
 from pipeline.common.hashing import digest
 from pipeline.common.provenance import provenance
-from pipeline.config.folders import anchor
+from pipeline.config.folders import store_folder
 from pipeline.config.plans import Part
 from pipeline.config.settings import Compute
-
-FORMAT = 1  # of a job's folder
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Job:
     @property
     def folder(self) -> Path:
         """It exists only once the job has finished."""
-        return anchor() / "work" / ".store" / self.target.partition(":")[2] / self.key
+        return store_folder() / self.target.partition(":")[2] / self.key
 
     @property
     def unfinished(self) -> Path:
@@ -79,11 +78,24 @@ def execute(job: Job, context: Context) -> None:
             return
         about = {"format": FORMAT, "key": job.key, "label": job.label, "identity": job.identity}
         write_json(job.unfinished / "job.json", about | {"provenance": provenance()})
+        _drop_abandoned(job)
         started = time.time()
         resolve_name(job.target)(job.unfinished, context, **job.arguments)
         write_json(job.unfinished / "timings.json", {"started": started, "ended": time.time()})
         shutil.rmtree(job.unfinished / "checkpoints", ignore_errors=True)
         job.unfinished.rename(job.folder)
+
+
+def _drop_abandoned(job: Job) -> None:
+    """Of the unfinished jobs of this name with other settings, only the latest is kept to go back to."""
+    others = []
+    for about in job.folder.parent.glob("*.unfinished/job.json"):
+        with suppress(OSError):  # it has just finished
+            if about.parent != job.unfinished and read_json(about)["label"] == job.label:
+                others.append((about.stat().st_mtime_ns, about.parent))
+    for _, folder in sorted(others)[:-1]:
+        with suppress(Timeout), FileLock(folder.with_suffix(".lock"), blocking=False):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def why_not_resumed(job: Job) -> str:

@@ -17,7 +17,7 @@ from pipeline.data.tokenizer import Tokenizer
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import build_model, count_parameters
 from pipeline.objectives.base import build_objective
-from pipeline.training.checkpoints import Checkpoints, latest_checkpoint
+from pipeline.training.checkpoints import Checkpoints, Files, latest_checkpoint
 from pipeline.training.devices import prepare_device
 from pipeline.training.jobs import Context
 from pipeline.training.module import Pretraining
@@ -85,7 +85,7 @@ def fit(module: Pretraining, device: torch.device, callbacks: list[pl.Callback],
         pl.Trainer(
             accelerator=device.type,
             devices=[device.index] if device.type == "cuda" else 1,
-            plugins=[LightningEnvironment()],  # one process, also inside a Slurm allocation
+            plugins=[Files(), LightningEnvironment()],  # one process, also inside a Slurm allocation
             max_steps=module.config.steps,
             accumulate_grad_batches=module.config.accumulate,
             callbacks=callbacks,

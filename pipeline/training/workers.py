@@ -12,12 +12,13 @@ import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol
 
 from joblib import cpu_count
 
-from pipeline.common.errors import Diverged, UserError
+from pipeline.common.errors import Diverged, UserError, in_words
 from pipeline.config.settings import Compute
 from pipeline.training.jobs import Context, Job, Update, execute
 
@@ -52,7 +53,8 @@ def run_jobs(
             while waiting and idle:
                 pipe = idle.pop()
                 busy[pipe] = waiting.pop(0)
-                pipe.send(busy[pipe])
+                with suppress(ConnectionError):  # its death is reported below
+                    pipe.send(busy[pipe])
             for pipe in wait(busy):
                 job, update = busy[pipe], _receive(pipe, busy[pipe])
                 for observer in observers:
@@ -77,8 +79,8 @@ def _receive(pipe: Any, job: Job) -> Update | None:
 def _workers(count: int, compute: Compute, modules: list[str]) -> Iterator[list[Any]]:
     """A pipe to each of `count` workers; none of them outlives the block."""
     starter: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-    if sys.platform == "linux":  # import once, then fork from a process that has computed nothing
-        starter.set_forkserver_preload([*modules, "torch._dynamo"])
+    if sys.platform == "linux" and count:
+        _start_fork_server(modules)
     processes, pipes = [], []
     try:
         for slot in range(count):
@@ -99,6 +101,17 @@ def _workers(count: int, compute: Compute, modules: list[str]) -> Iterator[list[
             process.kill()
 
 
+def _start_fork_server(modules: list[str]) -> None:
+    """It imports once, and has computed nothing when it forks. It inherits a blocked Ctrl-C, so as not to answer it."""
+    forkserver.set_forkserver_preload([*modules, "torch._dynamo"])
+    resource_tracker.ensure_running()  # first, since this unblocks the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str, str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which stops us in good order
     threading.Thread(target=_die_with_parent, daemon=True).start()
@@ -113,7 +126,7 @@ def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str,
                 execute(job, Context(compute, slot, pipe.send))
                 pipe.send(None)
             except (UserError, OSError) as error:
-                pipe.send((Diverged if isinstance(error, Diverged) else UserError)(f"{job.label}: {error}"))
+                pipe.send((Diverged if isinstance(error, Diverged) else UserError)(f"{job.label}: {in_words(error)}"))
             except Exception as error:
                 if isinstance(error, MemoryError) or re.search("out of memory|can't allocate memory", str(error)):
                     pipe.send(UserError(f"{job.label}: memory ran out. Use a smaller model, or {LESS_MEMORY}"))

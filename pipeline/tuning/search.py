@@ -19,6 +19,7 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import FrozenTrial, TrialState
 
 from pipeline.common.errors import Diverged, UserError
+from pipeline.common.files import FORMAT, check_format
 from pipeline.common.hashing import derive_seed, digest
 from pipeline.config.plans import Changes, Space
 from pipeline.config.settings import Range
@@ -27,7 +28,6 @@ from pipeline.tracking.client import owner
 from pipeline.tracking.trials import TrialLog
 from pipeline.tuning.storage import OWNER, abandoned, open_storage, sign, signing
 
-FORMAT = 1  # of a search's record
 DIVERGED = "Its loss or its value was not finite."
 IMPORTANCE_TRIALS = 10
 Report = Callable[[int, float], None]  # a value on the way, at a step from 1; it raises if the trial is pruned
@@ -81,6 +81,8 @@ class Search:
             pruner=optuna.pruners.MedianPruner(n_startup_trials=startup, n_warmup_steps=self.patience),
             load_if_exists=True,
         )
+        if "format" not in check_format(self.study.user_attrs, self.study.study_name):
+            self.study.set_user_attr("format", FORMAT)
         log = TrialLog(experiment)
         while taken := self._take():
             number, trial_id = taken

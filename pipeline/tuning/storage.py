@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import optuna
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
@@ -22,17 +23,34 @@ BEAT_SECONDS, SILENT_SECONDS = 30, 300
 OWNER = "worker"
 
 
+class WholeLines(JournalFileOpenLock):
+    """Held for every write. A kill or a full disk may have left half a line, which the next would make unreadable."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self.journal = Path(path)
+
+    def acquire(self) -> bool:
+        super().acquire()
+        with self.journal.open("rb+") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 1))
+            if file.read(1) not in b"\n":
+                file.seek(0)
+                file.truncate(file.read().rfind(b"\n") + 1)
+        return True
+
+
 def open_storage(setting: str) -> BaseStorage:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     name = os.environ.get(VARIABLE) or setting or "optuna.log"
     if "://" not in name:
         (path := anchor() / user_path(name)).parent.mkdir(parents=True, exist_ok=True)
-        return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))
+        return JournalStorage(JournalFileBackend(str(path), WholeLines(str(path))))
     for attempt in range(4):  # workers that make the tables together trip over one another
         try:
             return RDBStorage(name, engine_kwargs={"pool_pre_ping": True})
         except ImportError:
-            problem = 'its driver is missing; for PostgreSQL, pip install -e ".[postgres]"'
+            problem = "its driver is missing; for PostgreSQL, install the extra [postgres]"
             break
         except Exception as error:  # each driver has its own
             problem = first_line(error)

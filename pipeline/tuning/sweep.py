@@ -5,8 +5,9 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from pipeline.common.errors import UserError
-from pipeline.common.files import read_json, write_json
+from pipeline.common.files import read_json, write_record
 from pipeline.common.hashing import digest, folder_digest
+from pipeline.config.folders import store_folder
 from pipeline.config.plans import Changes, ReportPlan, ReportRow, SweepPlan
 from pipeline.config.sweeps import Point, describe, point_of
 from pipeline.evaluation.planned import evaluation_jobs, settled, write_results
@@ -55,11 +56,12 @@ def search(plan: SweepPlan) -> dict[str, Any]:
             point = point_of(plan, changes)
         except UserError as error:
             raise Impossible(str(error)) from None
-        with TemporaryDirectory(dir=plan.folders / "", prefix=".") as folder:
+        with TemporaryDirectory(dir=store_folder()) as folder:
             _evaluate(plan, point, changes, Path(folder, "point"))
             return measure_point(_results(point, "point", "", Path(folder)), point).summary()[0]
 
     first = point_of(plan, _changes(plan, plan.points[0] if plan.points else {}))
+    store_folder().mkdir(parents=True, exist_ok=True)
     inputs = [folder_digest(plan.folders / name) for name in ("tokenizer", "tokens", "tasks")]
     tuned = [
         read_json(plan.folders.tuned(run, g))["chosen"] for run in plan.settings["runs"] for g in first.evaluation.tuned
@@ -88,5 +90,5 @@ def collect(plan: SweepPlan, record: dict[str, Any], folder: Path) -> dict[int, 
         changes, name = _changes(plan, trial["settings"]), f"trial-{trial['number'] + 1}"
         _evaluate(plan, point := point_of(plan, changes), changes, folder / name)
         found[trial["number"]] = point, _results(point, name, describe(changes), folder)
-    write_json(folder / "trials.json", {"searches": [record]})
+    write_record(folder / "trials.json", {"searches": [record]})
     return found

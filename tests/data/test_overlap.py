@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from pipeline.cli import app
 from pipeline.common.errors import UserError
-from pipeline.data import documents
+from pipeline.data.own import documents
 from tests.helpers import REAL_DATA, made_up_text, needs_data
 
 
@@ -51,15 +51,13 @@ def test_no_8_gram_crosses_documents_and_the_form_of_a_file_changes_nothing(tmp_
     ("name", "content", "message"),
     [
         ("a.txt", "too short", "no document of eight words"),
-        ("a.txt", b"caf\xe9 " * 9, "line 1: this is not UTF-8"),
-        ("a.txt", b"a\nb\n\xff", "line 3"),
-        ("a.json", '{"text": "a"}', "Name it .jsonl"),
-        pytest.param("a.jsonl", "[" * 9999, "line 1", id="nested"),
+        ("a.txt", "Очень хороший".encode("cp1251"), "line 1: this is not UTF-8"),
+        ("a.txt", b"a\nb\n\x81", "line 3"),
+        pytest.param("a.jsonl", "[" * 9999, "nested", id="nested"),
         ("a.txt", "a b c d e f g h i".encode("utf-16-le"), "NUL characters"),
-        ("a.jsonl", '{"text": "a"}\n{"body": "b"}', "line 2: expected a JSON object"),
-        ("a.jsonl", '{"text": null}', "line 1"),
+        ("a.jsonl", '{"text": "a"}\n{"body": "b"}', "line 2 has no 'text'"),
         ("a.jsonl", '{"text": "\\ud800"}', "line 1"),
-        ("a.jsonl", "[1]", "line 1"),
+        ("a.jsonl", "[1]", "expected a JSON object"),
     ],
 )
 def test_a_faulty_file_is_named(tmp_path, name, content, message):

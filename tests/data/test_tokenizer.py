@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings, strategies
 
-from pipeline.common.errors import UserError
 from pipeline.config.settings import Tokenizer as Settings
 from pipeline.data.corpus import Document
 from pipeline.data.streams import Windows
 from pipeline.data.tokenizer import Tokenizer, train_tokenizer
 from pipeline.data.tokens import TokenStore, write_tokens
 from tests.helpers import made_up_text
+from tests.saving import KOREAN, korean_text
 
 
 def trained(folder, texts, **changes):
@@ -63,11 +63,18 @@ def test_a_very_long_line_is_learnt_from(tmp_path, others, line):
     assert len(trained(tmp_path, [*others, line]).encode("zzqq")) <= 2
 
 
-def test_too_small_a_vocabulary_names_the_size_that_works(tmp_path):
-    text = " ".join(chr(0xAC00 + n) for n in range(200))
-    with pytest.raises(UserError, match=r"tokenizer.vocabulary is 300.*nearest valid value is 459"):
-        trained(tmp_path, [text], vocabulary=300)
-    assert trained(tmp_path, [text], vocabulary=459).size == 459
+@pytest.fixture(scope="module", params=["bpe", "byte-bpe", "byte", "character"])
+def korean(request, tmp_path_factory):
+    size = {"vocabulary": 400 if "bpe" in request.param else None}
+    return trained(tmp_path_factory.mktemp("korean"), [korean_text(0), " ".join(KOREAN)], kind=request.param, **size)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(strategies.lists(strategies.sampled_from([*KOREAN, " ", "\n"])).map("".join), strategies.text())
+def test_korean_comes_back_unchanged_though_it_has_more_letters_than_the_vocabulary_has_room(korean, text, other):
+    text += other * (not korean.unknown(other))
+    assert korean.decode(korean.encode(text)) == text
+    assert len(korean.encode(korean_text(1))) < len(korean_text(1).encode()) + (korean.size == 256)
 
 
 def test_training_twice_gives_the_same_bytes(tmp_path):

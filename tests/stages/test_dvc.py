@@ -2,17 +2,15 @@
 
 import json
 import re
-import subprocess
+
+import pytest
 
 from pipeline.common.files import read_json
 from pipeline.config.params import parse
-from tests.helpers import ALL_STAGES, LEAN, command, copy_project, own_corpus, save_params, study, write_params
+from tests.helpers import ALL_STAGES, LEAN, command, copy_project, git, own_corpus, save_params, study, write_params
 
 
-def git(folder, *arguments):
-    subprocess.run(["git", *arguments], cwd=folder, check=True, capture_output=True)
-
-
+@pytest.mark.slow  # test_how_tos.py has a shorter round
 def test_dvc_reruns_only_what_an_edit_touches(tmp_path):
     (project := tmp_path / "my project").mkdir()
     copy_project(project)

@@ -30,12 +30,12 @@ def check_tasks(known: Catalogue) -> None:
         for label, column in task.columns.items():
             owner = owners.setdefault(label, key)
             require(owner == key, f"{key}.columns", f"has '{label}', and so has {owner}. Rename one.")
-            one_of(column.metric, _metrics(task), f"{key}.columns.{label}.metric", "a metric for these labels")
+            one_of(column.metric, metrics_of(task), f"{key}.columns.{label}.metric", "a metric for these labels")
         if not task.probe:
             _check_files(known, task, key)
 
 
-def _metrics(task: Task) -> list[str]:
+def metrics_of(task: Task) -> list[str]:
     if task.prompted:
         return PROMPTED[task.kind]
     if task.kind in ("extraction", "cloze"):

@@ -72,6 +72,7 @@ class Task(Frozen):
     labels: list[str] = []  # as the file spells them; none for a regression
     heuristic: Heuristic | None = None
     zero_shot_only: bool = False
+    own: bool = False  # the user's: its kind, labels and metric are settled only once it has been read
     unanswerable: bool = False  # some questions of an extraction task are
     detokeniser: Literal["", "wikitext", "treebank", "moses"] = ""
     layout: Layout = Layout()  # of a text's files

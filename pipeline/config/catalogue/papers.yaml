@@ -1,5 +1,14 @@
 # The layout of each paper's tables. Names are spelt as in pipeline/reporting/published.csv.
 papers:
+  own: # for a study that follows no paper
+    title: An ablation
+    ablation: Results
+    tables:
+      Results: {title: Every row on every task, columns: []}
+      Perplexity: {title: Every row on held-out text, columns: [held-out PPL]}
+    perplexities:
+      held-out PPL: {at: trained, unit: word}
+
   gpt1:
     title: "GPT-1: Improving Language Understanding by Generative Pre-Training (Radford et al., 2018)"
     ablation: Table 5
