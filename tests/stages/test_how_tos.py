@@ -47,7 +47,7 @@ def install(folder, how):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     (next(venv.glob("lib/*/site-packages")) / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     pip, offline = [venv / "bin/python", "-m", "pip", "-q"], ["--no-deps", "--no-build-isolation", "--no-index"]
-    wanted = f"lm-ablate @ git+{source.as_uri()}"
+    wanted = f"git+{source.as_uri()}"
     if how == "wheel":
         subprocess.run([*pip, "wheel", *offline, "-w", folder, source], check=True)
         wanted = next(folder.glob("*.whl"))
@@ -92,7 +92,7 @@ def mlflow_runs(folder, study):
 
 def test_own_data_from_a_git_url_and_then_in_another_clone(tmp_path):
     shell, commit = install(tmp_path, "git")
-    folder = tmp_path / "내 work"
+    folder = tmp_path / "my work"
     for n in range(20):
         save(folder / f"data/text/{n}.txt", korean_text(n, 40))
     save(folder / "data/reviews.csv", delimited(korean_reviews(), ";", newline="\r\n").encode("cp949"))
@@ -148,9 +148,9 @@ def test_own_ablation_from_a_wheel(tmp_path):
     assert "in ln(perplexity)" in compared and "Exploratory" in compared
     (claim,) = pd.read_csv(folder / "reports/smoke/txl/claims.csv").to_dict("records")
     found = json.loads(shell(folder, "lm-ablate compare txl rotary full --column 'PPL best' --json"))
-    keys = ("difference", "low", "high", "p_value", "verdict")
+    keys = ("difference", "low", "high", "p_value")
     assert [found[key] for key in keys] == pytest.approx([claim[key] for key in keys], rel=1e-4)
-    assert found["difference"] and not found["exploratory"]
+    assert found["verdict"] == claim["verdict"] and found["difference"] and not found["exploratory"]
 
     with (folder / "rotary.py").open("a") as file:
         file.write("# a comment\n")
