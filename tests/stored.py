@@ -95,4 +95,4 @@ if __name__ == "__main__":
         with tarfile.open(SAMPLES / f"format-{FORMAT}.tar.xz", "x:xz", dereference=True) as sample:
             for path in sorted(Path().rglob("*")):
                 if path.is_file() and (path.parts[0] != "reports" or path.name == "results.csv"):
-                    sample.add(path, filter=lambda info: info.replace(uid=0, gid=0, uname="", gname=""))
+                    sample.add(path, filter=lambda info: info.replace(uid=0, gid=0, uname="", gname="", deep=False))

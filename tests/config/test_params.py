@@ -1,10 +1,11 @@
 import re
 
 import pytest
+from hypothesis import given, settings, strategies
 
 from pipeline.common.errors import UserError
 from pipeline.config.merge import merge, row_finetune
-from pipeline.config.params import parse
+from pipeline.config.params import load_params, parse
 from pipeline.config.planner import resolve
 from pipeline.config.settings import Frozen
 from tests.helpers import ROOT, command, save_params, study
@@ -149,6 +150,36 @@ def test_a_broken_file_is_refused_with_its_line(tmp_path, text, message):
         resolve_text(tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seeds: " + "[" * 5000, "line 1: this is nested over the limit of 32"),
+        ("#" * 300_000, "over the limit of 256 KB"),
+        ("seeds: 2026-13-45", "not valid YAML"),
+        ("compute:\n\tworkers: 1", "line 2.*not tabs"),
+        ("compute: {checkpoint_seconds: 0,5}", "write it with a point"),
+        ("studies: {a: {rows: {b: {label: 117}}}}", "Put it in quotation marks"),
+        ("seeds: 1\nseeds: 2", "line 2.*duplicate key"),
+        ("# caf\u00e9".encode("cp1252"), "Save it as UTF-8"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_slip_of_the_hand_is_named_with_the_way_out(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        resolve_text(tmp_path, text)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(strategies.integers(0, 400), strategies.text(":-{}[],&*!|>'\"%@`#? \t\n01.e", max_size=4))
+def test_no_edit_of_the_file_crashes_its_reader(tmp_path_factory, place, typed):
+    text = SHIPPED[SHIPPED.index("studies:") : SHIPPED.index("    tasks: [word-order, rotten")]
+    (path := tmp_path_factory.getbasetemp() / "edited.yaml").write_text(text[:place] + typed + text[place + 1 :])
+    try:
+        assert load_params(path).seeds == 4
+    except UserError as error:
+        assert str(error).startswith(str(path))
+
+
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     assert resolve_text(tmp_path, "\ufeff" + SHIPPED.replace("\n", "\r\n")) == resolve_text(tmp_path, SHIPPED)
 
@@ -169,6 +200,6 @@ def test_the_manual_names_every_setting():
     def groups(kind):
         return [kind, *(each for child in kind.__subclasses__() for each in groups(child))]
 
-    manual = (ROOT / "docs/settings.md").read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "own-files.md"))
     keys = {key for kind in groups(Frozen) if kind.__module__.endswith("settings") for key in kind.model_fields}
     assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", manual)] == []
