@@ -5,6 +5,7 @@ import re
 from pipeline.common.errors import UserError, one_of, require
 from pipeline.config.catalogue import catalogue
 from pipeline.config.columns import own_tasks
+from pipeline.config.fingerprints import own_path
 from pipeline.config.plans import HELD_OUT
 from pipeline.config.plugins import read_plugins
 from pipeline.config.registry import OBJECTIVES, POSITIONS
@@ -32,7 +33,8 @@ def check_own(profile: Profile) -> None:
             require(not (task.file or task.test), key, "comes from a plugin, so it can have no `file` or `test`.")
         else:
             require(task.file, f"{key}.file", "is missing. Name the file of examples.")
-        require(not task.test or task.test != task.file, f"{key}.test", "is its `file` too. Leave it out for a split.")
+        same = task.test and own_path(task.test).resolve() == own_path(task.file).resolve()
+        require(not same, f"{key}.test", "is its `file` too. Leave it out for a split.")
     for group in ("studies", "runs", "sweeps", "tasks"):
         _check_distinct(list(getattr(profile, group)), group)
     for name, study in profile.studies.items():

@@ -66,7 +66,16 @@ def imported_by(*modules: str) -> set[str]:
 
 def source_file(module: str) -> Path | None:
     """The copy that `dvc exp run --temp` works in lacks a plugin that git does not track."""
-    for root in [ROOT] if _ours(module) else [Path.cwd().resolve(), anchor()]:
+    return _our_file(module) if _ours(module) else _file_in([Path.cwd().resolve(), anchor()], module)
+
+
+@cache
+def _our_file(module: str) -> Path | None:
+    return _file_in([ROOT], module)
+
+
+def _file_in(roots: list[Path], module: str) -> Path | None:
+    for root in roots:
         base = root.joinpath(*module.split("."))
         for path in (base / "__init__.py", base.with_suffix(".py")):
             # Listed too: where file names ignore case, the class `LSTM` would pass for the module `lstm`.
@@ -85,12 +94,12 @@ def syntax_tree(path: Path) -> ast.Module:
 def _read(module: str) -> tuple[str, list[str]]:
     path = source_file(module)
     assert path
-    return _parse(module, path, path.read_bytes())
+    return _parse(module, path, b"" if _ours(module) else path.read_bytes())
 
 
 @cache
 def _parse(module: str, path: Path, content: bytes) -> tuple[str, list[str]]:
-    """A module's code without docstrings, and the names that it imports. `content` is for the cache."""
+    """A module's code without docstrings, and the names that it imports. A plugin's `content` keys the cache."""
     tree, imports = syntax_tree(path), []
     package = module if path.name == "__init__.py" else module.rpartition(".")[0]
     for node in ast.walk(tree):

@@ -30,7 +30,7 @@ def matching(patterns: str | list[str], key: str) -> dict[Path, bool]:
             paths = [own_path(pattern)]
         else:
             names = glob.glob(str(user_path(pattern)), root_dir=anchor(), recursive=True)  # noqa: PTH207
-            paths = [anchor() / name for name in names]
+            paths = [anchor() / name for name in names if not _generated(Path(name).parts[0], pattern)]
         own = {path: False for path in paths if path.is_file()}
         for folder in (path for path in paths if path.is_dir()):
             if anchor().is_relative_to(folder.resolve()):
@@ -41,6 +41,12 @@ def matching(patterns: str | list[str], key: str) -> dict[Path, bool]:
             raise UserError(f"{key} has '{pattern}', which matches no file. A relative path starts beside params.yaml.")
         found = own | found
     return dict(sorted(found.items()))
+
+
+def _generated(folder: str, pattern: str) -> bool:
+    """A wildcard never reaches the pipeline's own outputs, nor a virtual environment."""
+    ours = folder in ("work", "reports", "mlruns", "dvc_plots") or (anchor() / folder / "pyvenv.cfg").exists()
+    return ours and folder != Path(pattern).parts[0]
 
 
 def fingerprint(files: Iterable[Path]) -> str:

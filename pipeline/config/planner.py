@@ -8,7 +8,7 @@ from pipeline.config.checks import check_names, check_profile
 from pipeline.config.folders import building, plan_folder
 from pipeline.config.merge import apply_profile, overlay
 from pipeline.config.params import load_params
-from pipeline.config.settings import Frozen, Profile
+from pipeline.config.settings import Frozen, Params, Profile
 from pipeline.config.stage_plans import run_plans, study_plans
 from pipeline.config.sweeps import sweep_plan
 from pipeline.config.tuning import check_differences, tune_plans
@@ -16,7 +16,10 @@ from pipeline.config.tuning import check_differences, tune_plans
 
 def resolve(path: Path) -> tuple[str, Profile]:
     """The chosen profile's name and its checked settings."""
-    params = load_params(path)
+    return _checked(load_params(path), path)
+
+
+def _checked(params: Params, path: Path) -> tuple[str, Profile]:
     try:
         check_names(params)
     except UserError as error:
@@ -29,10 +32,11 @@ def resolve(path: Path) -> tuple[str, Profile]:
     return params.profile, profile
 
 
-def write_plans(path: Path) -> Path:
-    name, profile = resolve(path)
+def make_plans(path: Path) -> tuple[str, dict[str, Frozen]]:
+    """The profile's name, and the plans by the stems of their files."""
+    name, profile = _checked(params := load_params(path), path)
     files: dict[str, Frozen] = {"compute": profile.compute}
-    stated = overlay(Profile, params := load_params(path), params.profiles[name])
+    stated = overlay(Profile, params, params.profiles[name])
     try:
         for study in profile.studies:
             files |= study_plans(name, profile, study)
@@ -44,6 +48,11 @@ def write_plans(path: Path) -> Path:
             files[f"{sweep}.sweep"] = sweep_plan(name, stated, sweep)
     except UserError as error:
         raise UserError(f"{path}, under profile {name}: {error}") from None
+    return name, files
+
+
+def write_plans(path: Path) -> Path:
+    name, files = make_plans(path)
     with building(plan_folder(name)) as folder:
         for stem, plan in files.items():
             write_json(folder / f"{stem}.json", plan.model_dump())

@@ -49,7 +49,11 @@ def read_plugins(entries: list[str]) -> Plugins:
 
 def _declared(path: Path) -> list[tuple[str, str, str]]:
     found = []
-    for node in syntax_tree(path).body:
+    tree = syntax_tree(path)
+    uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in TABLES]
+    for use in (use for n, use in enumerate(uses) if use.id in (other.id for other in uses[:n])):
+        raise UserError(f"{path}, line {use.lineno}: {use.id} is read without running it, so write it out once.")
+    for node in tree.body:
         if isinstance(node, ast.Assign | ast.AnnAssign):
             table = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
             pairs = zip(node.value.keys, node.value.values, strict=True) if isinstance(node.value, ast.Dict) else None

@@ -134,7 +134,7 @@ def saved_files(path: Path) -> Iterator[Saved]:
             yield Saved(str(path), suffix, file, allowance)
             return
         for name, content in (_zip_members if suffix == ".zip" else tar_members)(file, path, Allowance(path)):
-            if not any(part.startswith((".", "__MACOSX")) and part != ".." for part in PurePosixPath(name).parts):
+            if not any(part.startswith((".", "~$", "__MACOSX")) and part != ".." for part in PurePosixPath(name).parts):
                 label = f"{path}: {name}"
                 with _spooled(content, label, allowance) as packed, _unpacked(packed, label, allowance) as plain:
                     yield Saved(label, suffix_of(name), plain, allowance, member=True)

@@ -65,13 +65,13 @@ def _read_own(name: str, plan: TasksPlan, corpus: Path) -> tuple[Task, Splits, d
         scored = "held-out documents"
     else:
         parts = [own.file_records(own_path(file), stated, notes) for file in (stated.file, stated.test) if file]
-        scored = (
-            "its test file" if stated.test else f"{100 * stated.held_out:g}% of its file, drawn with seed {stated.seed}"
-        )
+        scored = "its test file"
     read = own.read_examples(parts, stated, stated.file or plan.plugins[name], notes)
     task, splits = own.settle(read, stated, name), own.split(read, stated)
-    trained = {(e.first, e.second, e.choices) for e in splits["train"]}
-    notes[REPEATED] += sum((e.first, e.second, e.choices) in trained for e in splits["test"])
+    if len(parts) == 1:
+        scored = f"{len(splits['test']) / len(read.parts[0]):.0%} of its file, drawn with seed {stated.seed}"
+    train, test = ([frozenset((e.first, e.second, *e.choices)) for e in part] for part in splits.values())
+    notes[REPEATED] += sum(map(set(train).__contains__, test))
     print(
         f"{name}: {read.kind}, {len(splits['train']):,} to train on, {len(splits['test']):,} to score", file=sys.stderr
     )

@@ -1,6 +1,7 @@
 """What every table says of its scale, its marks and its data."""
 
 import math
+import re
 from collections.abc import Iterable
 
 from pipeline.common.files import read_json
@@ -210,7 +211,11 @@ def _data_notes(results: Results, columns: set[str]) -> list[str]:
         found.append(f"Files with the published row counts, but no checksum to check: {', '.join(unverified)}.")
     for name, about in ((name, about) for name, about in tasks.items() if known[name].own):
         unit = UNITS[known[name].columns[known[name].main_column].metric].replace("_pct", " in %").replace("_", " ")
-        said = "".join(f"; {note}: {count:,}" for note, count in about["notes"].items() if "passed over" not in note)
+        said = "".join(
+            f"; {note}: {count:,}"
+            for note, count in about["notes"].items()
+            if not re.search("passed over|span lines", note)
+        )
         found.append(f"{known[name].main_column}: {unit} on {about['test']:,} examples, {about['split']}{said}.")
     if "cloze" in tasks:
         found.append(

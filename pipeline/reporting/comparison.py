@@ -8,8 +8,9 @@ from pipeline.common.errors import one_of, require
 from pipeline.config.columns import available_columns, column_of, perplexity_columns
 from pipeline.config.planner import resolve
 from pipeline.config.settings import Claim
-from pipeline.config.stage_plans import report_plan, run_plans
+from pipeline.config.stage_plans import report_plan
 from pipeline.reporting.claims import judge_claim
+from pipeline.reporting.freshness import is_fresh
 from pipeline.reporting.results import Results
 
 SHOWN = ("better", "worse", "column", "difference", "low", "high", "p_value", "verdict", "reason", "stand_in", "form")
@@ -28,18 +29,11 @@ def compare_rows(study: str, first: str, second: str, column: str) -> dict[str, 
     perplexities = [key for key, each in perplexity_columns(plan.layout).items() if each.unit != "length"]
     one_of(column, [*plan.tasks, *available_columns(plan.tasks, plan.layout), *perplexities], "--column", "a column")
 
-    results = Results(plan.model_copy(update={"runs": list(dict.fromkeys(plan.rows[row].run for row in rows))}))
+    runs = list(dict.fromkeys(plan.rows[row].run for row in rows))
+    problem = f"are missing, or older than their settings, data or code. `dvc repro report@{study}` makes them."
+    require(is_fresh(study, runs), "The results", problem)
+    results = Results(plan.model_copy(update={"runs": runs}))
     for row in rows:
-        run = plan.rows[row].run
-        pretraining, evaluation = (each.model_dump(mode="json") for each in run_plans(name, profile, run).values())
-        stored, identity = results.runs[run].model_dump(mode="json"), results.pretraining(run)[0]["identity"]
-        same = stored["seeds"] == evaluation["seeds"] and row in stored["rows"]
-        same = same and all(stored["rows"][row][key] == evaluation["rows"][row][key] for key in ("finetune", "tasks"))
-        if not pretraining["released"]:
-            same = same and all(
-                identity[key] == pretraining[key] for key in ["model", "pretrain"][: 2 - pretraining["tuned"]]
-            )
-        require(same, f"The results of {row}", f"are older than its settings. `dvc repro report@{study}` makes them.")
         require(results.fills(row, column), f"The row {row}", f"has no {column}: no length is above its training's.")
     found = judge_claim(results, Claim(better=rows[0], worse=rows[1], column=column))
     asked = (*rows, column_of(column, plan.tasks, plan.layout))

@@ -1,4 +1,5 @@
 import re
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings, strategies
@@ -11,11 +12,12 @@ from pipeline.config.settings import Frozen
 from tests.helpers import ROOT, command, save_params, study
 
 SHIPPED = (ROOT / "params.yaml").read_text()
+TREE = parse(ROOT / "params.yaml")
 
 
 def resolve_with(folder, changes):
-    save_params(folder, merge(parse(ROOT / "params.yaml"), changes))
-    return resolve(folder / "params.yaml")[1]
+    with patch("pipeline.config.params.parse", return_value=merge(TREE, changes)):  # a second saved for each test
+        return resolve(folder / "params.yaml")[1]
 
 
 def txl(**changes):

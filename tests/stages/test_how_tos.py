@@ -155,6 +155,15 @@ def test_own_ablation_from_a_wheel(tmp_path):
     with (folder / "rotary.py").open("a") as file:
         file.write("# a comment\n")
     assert ran(shell(folder, "dvc repro")) == ({"plan"}, set())
+    with (folder / "rotary.py").open("a") as file:
+        file.write("EDITED = True\n")
+    shell(folder, "dvc repro plan")
+    assert set(json.loads(shell(folder, "dvc status --json"))) == {
+        "plan",
+        *(f"{stage}@txl-rotary" for stage in ("tune", "pretrain", "tune-tasks", "evaluate")),
+    }
+    with pytest.raises(AssertionError, match="older than their settings"):
+        shell(folder, "lm-ablate compare txl rotary full --column 'PPL best'")
 
 
 @pytest.mark.parametrize("how", ["archive", "copy"])

@@ -148,9 +148,12 @@ def test_compare_gives_the_gap_between_the_cells_and_refuses_stale_results(done,
     assert (there["low"], there["p_value"]) == pytest.approx((-back["high"], back["p_value"]))
     with pytest.raises(UserError, match="nearest is 'scores'"):
         run("compare", "mine", "NA", "odd", "--column", "score")
-    edit_params(Path(), {"runs": {"plain": {"pretrain": {"lr": 0.5}}}})
-    with pytest.raises(UserError, match="older than its settings"):
-        run("compare", "mine", "NA", "odd", "--column", "scores")
+    for name, more in (("more.py", "X = 1"), ("scores.csv", "a;1"), ("text/1.txt", "a"), ("params.yaml", "threads: 2")):
+        before = Path(name).read_text()
+        Path(name).write_text(before + more)
+        with pytest.raises(UserError, match="older than their settings"):
+            run("compare", "mine", "NA", "odd", "--column", "scores")
+        Path(name).write_text(before)
 
 
 def test_an_edit_reaches_only_the_stages_that_rest_on_it(here):
@@ -197,6 +200,8 @@ def test_the_how_tos_rotary_scheme_reads_alike_in_segments_and_knows_distances(h
     [
         ("", {"plugins": ["absent"]}, "absent.py is not in the workspace"),
         ("def (", {"plugins": ["bad"]}, "bad.py, line 1: this is not valid Python"),
+        ("TASKS = {'a': f}\nTASKS['b'] = g", {"plugins": ["bad"]}, "line 2: TASKS is read without running"),
+        ("", {"tasks": {"pairs": {"test": "./pairs.tsv"}}}, "is its `file` too"),
         ("X = 1", {"plugins": ["bad"]}, "adds nothing"),
         ("TASKS = dict(a=b)", {"plugins": ["bad"]}, "line 1: write TASKS out"),
         ("POSITIONS = {'shaw': A}", {"plugins": ["more", "bad"]}, "adds 'shaw', which this project has too"),

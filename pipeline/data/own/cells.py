@@ -11,7 +11,7 @@ from typing import Any
 from pipeline.common.errors import UserError, require
 from pipeline.data.own.delimited import is_blank
 from pipeline.data.own.encodings import MOST_CHARACTERS, clean
-from pipeline.data.own.tables import Record, Repeated
+from pipeline.data.own.tables import Fault, Record
 
 NUMBERS = {
     "point": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?"),
@@ -21,8 +21,9 @@ NUMBERS = {
 
 def cell_of(record: Record, key: str) -> Any:
     cell = record.cells.get(key)
-    require(cell is not Repeated, f"{record.where}:", f"there are several columns '{key}'. Rename or remove one.")
-    return cell
+    if isinstance(cell, Fault):
+        raise UserError(f"{record.where}: {cell.problem}")
+    return list(cell) if isinstance(cell, tuple) else cell
 
 
 def raw_text(cell: Any, where: str) -> str:
@@ -41,8 +42,8 @@ def text_of(cell: Any, where: str) -> str:
 def label_of(cell: Any, where: str) -> str:
     """Case and spaces make no difference, nor does the way in which a whole number is written."""
     text = " ".join(text_of(cell, where).casefold().split()).replace("\u2212", "-")
-    whole = re.fullmatch(r"\+?(-?\d{1,18})([.,]00?)?", text)
-    return str(int(whole[1])) if whole else text
+    whole = re.fullmatch(r"\+?(-?\d+)(,00?|\.0+(e\+00)?)?", text)
+    return whole[1] if whole else text
 
 
 def _number(cell: Any, mark: str) -> float | None:
@@ -86,23 +87,33 @@ def structure_of(cell: Any) -> Any:
             return json.loads(cell)
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError), warnings.catch_warnings():
             warnings.simplefilter("ignore")
+            plain = re.sub(
+                r"array\((\[.*?\]),\s+dtype=\w+\)|array\((\[.*?\])\)", lambda m: m[1] or m[2], cell, flags=re.S
+            )
             quoted = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""  # NumPy leaves out the commas between these
-            return ast.literal_eval(re.sub(rf"""({quoted})(\s+(?=['"]))?""", lambda m: m[1] + "," * bool(m[2]), cell))
+            return ast.literal_eval(re.sub(rf"""({quoted})(\s+(?=['"]))?""", lambda m: m[1] + "," * bool(m[2]), plain))
     return cell
 
 
-def choices_of(record: Record, keys: list[str]) -> tuple[str, ...]:
+def choices_of(record: Record, keys: list[str]) -> tuple[tuple[str, ...], list[str]]:
+    """The choices, and the labels that the record itself gives them, if it does."""
     cells = [cell_of(record, key) for key in keys]
+    names: Any = []
     if len(keys) == 1:
         cells = structure_of(cells[0])
-        cells = cells.get("text", list(cells.values())) if isinstance(cells, dict) else cells
+        if isinstance(cells, dict):
+            cells, names = (cells["text"], cells.get("label")) if "text" in cells else ([*cells.values()], [*cells])
+        elif isinstance(cells, list) and all(isinstance(cell, dict) and "label" in cell for cell in cells):
+            names = [cell["label"] for cell in cells]
         advice = 'expected a list of choices, such as ["yes", "no"]; or name a column for each in `columns.choices`.'
         require(isinstance(cells, list), f"{record.where}:", advice)
     choices = [text_of(cell.get("text", cell) if isinstance(cell, dict) else cell, record.where) for cell in cells]
     while choices and not choices[-1]:
         choices.pop()
     require(len(choices) > 1 and all(choices), f"{record.where}:", "a choice is blank or missing. Mend the row.")
-    return tuple(choices)
+    return tuple(choices), [label_of(name, record.where) for name in (names if isinstance(names, list) else [])][
+        : len(choices)
+    ]
 
 
 def answers_of(record: Record, key: str, start: str) -> list[tuple[str, Any]]:

@@ -33,7 +33,7 @@ def own_documents(files: dict[Path, bool], corpus: Corpus, notes: Notes) -> Iter
     return (cleaned(parts) for path, found in files.items() for parts in read_documents(path, corpus, notes, found))
 
 
-def _spool(documents: Iterable[Parts], file: IO[bytes], notes: Notes) -> tuple[Places, int]:
+def spool_documents(documents: Iterable[Parts], file: IO[bytes], notes: Notes) -> tuple[Places, int]:
     """Also the number of characters that are kept."""
     places: Places = {}
     total = 0
@@ -50,7 +50,7 @@ def _spool(documents: Iterable[Parts], file: IO[bytes], notes: Notes) -> tuple[P
     return places, total
 
 
-def _parts(file: IO[bytes], start: int, count: int) -> Iterator[str]:
+def spooled_parts(file: IO[bytes], start: int, count: int) -> Iterator[str]:
     file.seek(start)
     return (json.loads(file.readline()) for _ in range(count))
 
@@ -58,18 +58,18 @@ def _parts(file: IO[bytes], start: int, count: int) -> Iterator[str]:
 def split_own(files: dict[Path, bool], corpus: Corpus, folder: Path, notes: Notes) -> dict[str, Any]:
     """Returns what a report needs to know of it. Memory holds a line for each document, but none of the text."""
     with TemporaryFile(dir=folder) as whole, TemporaryFile(dir=folder) as sections:
-        spool, (places, total) = whole, _spool(own_documents(files, corpus, notes), whole, notes)
+        spool, (places, total) = whole, spool_documents(own_documents(files, corpus, notes), whole, notes)
         require(places, "corpus.files", f"holds no text, in {', '.join(map(str, list(files)[:3]))}.")
         documents = len(places)
         if documents < FEW:
             size = min(PART, max(SHORTEST, total // SECTIONS))
-            parts = chain.from_iterable(cut(_parts(whole, *place), size) for _, place in sorted(places.items()))
-            spool, (places, _) = sections, _spool((cleaned([part]) for part in parts), sections, notes)
+            parts = chain.from_iterable(cut(spooled_parts(whole, *place), size) for _, place in sorted(places.items()))
+            spool, (places, _) = sections, spool_documents((cleaned([part]) for part in parts), sections, notes)
         write_corpus(
             (
                 (split, Document(name, text, continues=n > 0))
                 for split, name in deal(sorted(places), corpus.held_out)
-                for n, text in enumerate(_parts(spool, *places[name]))
+                for n, text in enumerate(spooled_parts(spool, *places[name]))
             ),
             folder,
         )

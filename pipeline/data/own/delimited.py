@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from statistics import median_low
 from typing import Any
 
 from pipeline.common.errors import UserError, require
@@ -14,6 +15,7 @@ from pipeline.data.own.encodings import MOST_CHARACTERS
 
 DELIMITERS = {"tab": "\t", ",": ",", ";": ";", "|": "|"}
 TITLE_ROWS = 50  # the header is looked for in so many
+DOUBT = "Quotation marks may enclose cells here, or be text. Set `quoted` to true or false."
 Row = tuple[int, Sequence[Any]]  # its line's number, and its cells
 Fits = Callable[[Sequence[Any]], int]  # how many of the wanted columns a row names
 
@@ -28,9 +30,16 @@ def width(cells: Sequence[Any]) -> int:
 
 
 def header_of(rows: list[Row], fits: Fits) -> int:
-    """The place of the first row that names the most wanted columns; or else of the first of the widest."""
-    top = rows[:TITLE_ROWS]
-    return max(range(len(top)), key=lambda n: (fits(top[n][1]), 0 if fits(top[n][1]) else width(top[n][1])))
+    """The first row that names wanted columns, below no more than a title; or else the first of the widest."""
+    widths = [width(cells) for _, cells in rows[:TITLE_ROWS]]
+    full = [n for n, each in enumerate(widths) if each >= median_low(widths[n:])]  # as wide as the rows below
+    named = [n for n in full[:4] if fits(rows[n][1])]
+    if not named:
+        return widths.index(max(widths))
+    for n in named:  # a title may hold one such word, but then a gap follows
+        if fits(rows[n][1]) > 1 or n == named[-1] or rows[n + 1][0] == rows[n][0] + 1:
+            break
+    return n
 
 
 def _rows(text: str, delimiter: str, quoted: bool) -> Iterator[Row]:
@@ -73,7 +82,8 @@ def _table(rows: Iterable[Row], reading: Reading, fits: Fits) -> list[Row]:
     if filled := [row for row in every if width(row[1])]:
         first, header = (0, reading.header) if reading.header else filled[header_of(filled, fits)]
         for line, cells in filled if fits(header) else []:
-            if line > first and (width(cells) > width(header) or len(cells) < width(header)):
+            used = width(cells) if len(header) > 1 else len(cells)
+            if line > first and (used > width(header) or len(cells) < width(header)):
                 raise UserError(
                     f"line {line}: {len(cells)} columns where {width(header)} are expected. Look for a stray "
                     "separator, line break or quotation mark, or set `delimiter` and `quoted`."
@@ -92,7 +102,11 @@ def read_delimited(text: str, name: str, suffix: str, reading: Reading, fits: Fi
             read[quoted] = _table(_rows(text, delimiter, quoted), reading, fits)
         except UserError as error:
             errors[quoted] = error
-    if len(tried) == 2 and (True in errors or False in read):
+    if len(tried) == 2 and delimiter != "\t" and True in read:
+        quoted = True
+        for line in _swallowing(read[True], delimiter):
+            raise UserError(f"{name}, line {line}: a cell seems to hold further rows. {DOUBT}")
+    elif len(tried) == 2 and (True in errors or False in read):
         cells = [(line, cell) for line, row in _rows(text, delimiter, False) for cell in row]
         quoted = _is_quoted(cells, delimiter, read, name)
     else:
@@ -102,6 +116,20 @@ def read_delimited(text: str, name: str, suffix: str, reading: Reading, fits: Fi
     return read[quoted], delimiter
 
 
+def _swallowing(rows: list[Row], delimiter: str) -> Iterator[int]:
+    """The rows with a cell whose inner lines start or end as rows do: two stray marks would have merged those."""
+    wide = [cells for _, cells in rows if len(cells) > 1]
+    starts, ends = ({re.sub(r"^\d+$", "0", cells[side]) for cells in wide} - {""} for side in (0, -1))
+    for line, cells in rows:
+        for place, cell in ((place, cell) for place, cell in enumerate(cells) if "\n" in cell):
+            inner = [re.sub(r"(?<![^,;|])\d+(?![^,;|])", "0", each).split(delimiter) for each in cell.splitlines()]
+            after, before = len(cells) - 1 - place, place
+            ended = all(len(each) > after and (not after or each[-1] in ends) for each in inner[:-1])
+            started = all(len(each) > before and (not before or each[0] in starts) for each in inner[1:])
+            if len(inner) > 1 and len(cells) > 1 and ended and started:
+                yield line
+
+
 def _is_quoted(cells: list[tuple[int, str]], delimiter: str, read: dict[bool, list[Row]], name: str) -> bool:
     """`cells` are those of the text read without quoting."""
     opening = [(line, cell) for line, cell in cells if cell.lstrip(" ").startswith('"')]
@@ -109,17 +137,16 @@ def _is_quoted(cells: list[tuple[int, str]], delimiter: str, read: dict[bool, li
         return False
     enclosed = [cell[1:-1] for _, cell in opening if re.fullmatch(r'"([^"]|"")*"', cell)]
     bare = any('"' in cell and not cell.startswith('"') for _, cell in cells)  # no writer that quotes leaves one
-    doubt = "quotation marks may enclose cells here, or be text. Set `quoted` to true or false."
     if len(read) == 2:
         lines = [{line for line, _ in rows} for rows in read.values()]
         merged = min(lines[0] ^ lines[1], default=0)
-        require(not merged, f"{name}, line {merged - 1}:", doubt)
+        require(not merged, f"{name}, line {merged - 1}:", DOUBT)
     if delimiter != "\t":
         return True
     # A writer doubles the marks inside a cell, or quotes the header too, or every cell with a comma.
     commas = all("," in cell for cell in enclosed) and not any("," in c and c[0] != '"' for _, c in cells)
     written = any('""' in cell for cell in enclosed) or opening[0][0] == cells[0][0] or (enclosed and commas)
     if len(read) == 2 and not bare:
-        require(written, f"{name}, line {opening[0][0]}:", doubt)
+        require(written, f"{name}, line {opening[0][0]}:", DOUBT)
         return True
     return bool(written) and not bare

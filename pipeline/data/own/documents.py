@@ -15,6 +15,7 @@ from pipeline.data.packed import Saved, saved_files
 PART = 2**20  # characters
 TEXTS = ("", ".txt", ".text", ".md", ".rst", ".tex", ".raw", ".tokens")
 ABOUT = ("readme", "license", "licence", "dataset_info", "sha256sums")
+COLUMN = "records read from the column "
 Parts = Iterable[str]  # of one document; each ends between words
 
 
@@ -25,7 +26,9 @@ def read_documents(
     corpus, notes = corpus or Corpus(), Notes() if notes is None else notes
     for saved in saved_files(path):
         about = PurePosixPath(saved.name.rpartition(": ")[2] if saved.member else path.name).name.lower()
-        if (found or saved.member) and (saved.suffix not in TEXTS + TABLES or about.partition(".")[0] in ABOUT):
+        if about.startswith("~$"):
+            notes["lock files of Excel or Word passed over"] += 1
+        elif (found or saved.member) and (saved.suffix not in TEXTS + TABLES or about.partition(".")[0] in ABOUT):
             notes[f"files passed over as no part of a corpus, of the kind '{saved.suffix or about}'"] += 1
         elif saved.suffix in TABLES:
             yield from _rows(saved, corpus, notes)
@@ -38,6 +41,7 @@ def _rows(saved: Saved, corpus: Corpus, notes: Notes) -> Iterator[Parts]:
     key = ""
     for record in read_table(saved, corpus, partial(wanted_in, Columns(text=corpus.column)), notes):
         key = key or text_column(record.cells, corpus.column, record.where)
+        notes[f"{COLUMN}{key}"] += 1
         require(key in record.cells, record.where, f"has no '{key}', as the first record has. Mend or remove it.")
         yield [raw_text(cell_of(record, key), record.where)]
 

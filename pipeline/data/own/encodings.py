@@ -19,7 +19,7 @@ MOST_CHARACTERS = 2**25  # of one record
 MARKS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32", codecs.BOM_UTF8: "utf-8-sig"}
 MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 # Other code pages, read as Windows-1252, give rare letters, long runs of accents, or signs inside words.
-NOT_WESTERN = re.compile("[ðþýÐÞÝ¤¦¨¬¯¸ƒˆ˜]|[À-ÿ]{4}|[A-Za-z][¡-¬®-³µ-¿×÷][A-Za-z]")  # noqa: RUF001
+NOT_WESTERN = re.compile("[a-z][À-ÖØ-ÞŒ]|[šžŠŽŸðþýÐÞÝ¤¦¨¬¯¸ƒˆ˜]|[À-ÿ]{4}|[A-Za-z][¡-¬®-³µ-¿×÷][A-Za-z]")  # noqa: RUF001
 
 
 def say(name: str, notes: Notes) -> None:
@@ -55,6 +55,8 @@ def _encoding(saved: Saved, stated: str, notes: Notes) -> str:
         "".encode(stated or "utf-8")
     except LookupError:
         raise UserError(f"`encoding` is '{stated}', which is none. Try cp1252, cp949 or utf-16-le.") from None
+    if stated and codecs.lookup(stated).name.startswith(("utf-16", "utf-32", "iso2022")):  # these may pass for UTF-8
+        return stated
     fault = _fault(saved.file)
     if not fault or stated:
         return stated if fault else "utf-8"

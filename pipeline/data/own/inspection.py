@@ -1,9 +1,12 @@
 """How a corpus or task file is read, before anything is trained on it."""
 
 import json
+import re
 from dataclasses import asdict
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,8 +19,9 @@ from pipeline.config.merge import Group, merge, overlay
 from pipeline.config.params import explain, load_params
 from pipeline.config.settings import Corpus, OwnTask, Params, Profile, Reading
 from pipeline.data.examples import Example
-from pipeline.data.own.corpus import own_documents
-from pipeline.data.own.encodings import Notes
+from pipeline.data.own.corpus import own_documents, spool_documents, spooled_parts
+from pipeline.data.own.documents import COLUMN
+from pipeline.data.own.encodings import Notes, open_text
 from pipeline.data.own.roles import LABELS, wanted_in
 from pipeline.data.own.tables import TABLES, read_table
 from pipeline.data.own.tasks import Read, file_records, label_counts, read_examples
@@ -76,7 +80,7 @@ def _stated_for(path: Path, profile: Profile) -> OwnTask | Corpus | None:
                 files = matching(study.corpus.files, "")
             except UserError:  # another study's fault
                 continue
-            if any(file.resolve().is_relative_to(path.resolve()) for file in files):
+            if any(_inside(file, path) for file in files):
                 return study.corpus
     return None
 
@@ -84,11 +88,15 @@ def _stated_for(path: Path, profile: Profile) -> OwnTask | Corpus | None:
 def _looks_like_a_task(path: Path, task: OwnTask) -> bool:
     """A table with a column of labels. In CSV, TSV and xlsx, any with several columns."""
     for saved in saved_files(path) if path.is_file() else []:
+        if saved.member and saved.suffix not in TABLES:
+            continue
         if saved.suffix in (*TABLES, ".xls", ".ods"):
             first = next(read_table(saved, task, partial(wanted_in, task.columns), Notes()), None)
             keys = first.cells if first else {}
             labelled = any(key in group for key in keys for group in LABELS)
             return labelled or (len(keys) > 1 and "text" not in keys and saved.suffix in (".csv", ".tsv", ".xlsx"))
+        with open_text(saved, task.encoding, Notes()) as text:  # Excel's "Unicode Text" is a .txt
+            return wanted_in(task.columns, re.split("[\t,;]", text.readline(1000))) > 1
     return False
 
 
@@ -116,17 +124,17 @@ def _shown(example: Example, read: Read) -> dict[str, Any]:
 
 
 def inspect_corpus(path: Path, corpus: Corpus) -> dict[str, Any]:
-    notes, count, characters = Notes(), 0, 0
-    first: list[dict[str, str]] = []
     files = {path: False} if path.is_file() else matching(str(path.absolute()), "FILE")
-    for parts in own_documents(files, corpus, notes):
-        opening, size = "", 0
-        for part in parts:
-            opening, size = (opening + part)[:500], size + len(part)
-        notes["empty documents left out"] += not size
-        count, characters = count + bool(size), characters + size
-        first += [{"text": opening}] * (size > 0 and len(first) < SHOWN)
-    if not count:
-        raise UserError(f"{path} holds no text.")
-    found = {"kind": "corpus", "examples": count, "characters": characters, "labels": {}}
-    return found | {"fields": {"text": [corpus.column or "text"]}, "first": first, "notes": dict(+notes)}
+    if corpus.files and path.is_dir():  # those of the folder that the study reads
+        files = {f: found for f, found in matching(corpus.files, "files").items() if _inside(f, path)}
+    with TemporaryFile() as spool:
+        places, characters = spool_documents(own_documents(files, corpus, notes := Notes()), spool, notes)
+        first = [{"text": next(spooled_parts(spool, *place))[:500]} for place in islice(places.values(), SHOWN)]
+    require(places, str(path), "holds no text.")
+    columns = [note.removeprefix(COLUMN) for note in notes if note.startswith(COLUMN)]
+    found = {"kind": "corpus", "examples": len(places), "characters": characters, "labels": {}}
+    return found | {"fields": {"text": columns}, "first": first, "notes": dict(+notes)}
+
+
+def _inside(file: Path, folder: Path) -> bool:
+    return file.resolve().is_relative_to(folder.resolve())

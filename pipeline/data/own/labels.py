@@ -1,12 +1,13 @@
 """From a table's labels to the numbers that are trained on."""
 
+import re
 from collections import Counter
 from string import ascii_lowercase
 
 from pipeline.common.errors import UserError, nearest, require
 from pipeline.config.settings import OwnTask
 from pipeline.data.examples import NO_ANSWER
-from pipeline.data.own.cells import answers_of, cell_of, is_number, label_of, text_of
+from pipeline.data.own.cells import answers_of, cell_of, choices_of, is_number, label_of, text_of
 from pipeline.data.own.delimited import is_blank
 from pipeline.data.own.encodings import Notes, clean
 from pipeline.data.own.roles import SCORES, Roles
@@ -65,7 +66,7 @@ def classes_of(
                 f"{records[given.index(words[0])].where}: the label '{words[0]}' stands among numbers. If it is a "
                 "class, list them all in `labels`; to leave such rows out, list it in `skip_labels`."
             )
-        classes = sorted(counts, key=lambda label: (int(label) if label.lstrip("-").isdecimal() else 0, label))
+        classes = sorted(counts, key=lambda label: (int(label) if re.fullmatch(r"-?\d{1,18}", label) else 0, label))
         for label in (label for label in classes if counts[label] == 1 and trained >= 20):
             notes[f"rows in the class '{label[:40]}' (a slip of the pen?)"] += 1
     problem = f"has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. Check `columns.label` and `kind`."
@@ -79,8 +80,9 @@ def classes_of(
     return classes, [places[label] for label in given]
 
 
-def right_choices(records: list[Record], roles: Roles, choices: list[tuple[str, ...]], task: OwnTask) -> list[int]:
+def choices_and_answers(records: list[Record], roles: Roles, task: OwnTask) -> tuple[list[tuple[str, ...]], list[int]]:
     """A label may be a letter, a number from 0 or from 1, or the choice or its column. Only one reading may fit."""
+    choices, own_names = zip(*(choices_of(record, roles.choices) for record in records), strict=True)
     given, count = _given(records, roles.label), len(choices[0])
     for record, own in zip(records, choices, strict=True):
         problem = f"has {len(own)} choices, and the first row has {count}. A task has the same number throughout."
@@ -90,9 +92,10 @@ def right_choices(records: list[Record], roles: Roles, choices: list[tuple[str, 
     numbers = [[str(n + first) for n in range(count)] for first in (0, 1)]
     names = [stated] if stated else [list(ascii_lowercase[:count]), *numbers, roles.choices[: count * (count > 1)]]
     readings = [[each.index(label) if label in each else -1 for label in given] for each in names]
-    if not stated:
-        spelt = [[label_of(choice, "") for choice in own] for own in choices]
-        readings.append([each.index(label) if label in each else -1 for each, label in zip(spelt, given, strict=True)])
+    if all(own_names):
+        readings = [[own.index(label) if label in own else -1 for own, label in zip(own_names, given, strict=True)]]
+    if not stated and (-1 in readings[0] or not all(own_names)):
+        readings.append([_spelt(record, roles.label, own) for record, own in zip(records, choices, strict=True)])
     whole = [reading for reading in readings if -1 not in reading]
     if not whole:
         n = min(readings, key=lambda reading: reading.count(-1)).index(-1)
@@ -102,7 +105,15 @@ def right_choices(records: list[Record], roles: Roles, choices: list[tuple[str, 
             f"{records[0].where}: the label '{given[0]}' may count from 0 or from 1, or be a choice's text. List the "
             f"choices' labels in order, as in `labels: [{', '.join(numbers[1])}]`."
         )
-    return whole[0]
+    return list(choices), whole[0]
+
+
+def _spelt(record: Record, key: str, choices: tuple[str, ...]) -> int:
+    """The choice that the label spells: exactly, or else alone in doing so but for case and spaces."""
+    if (text := text_of(cell_of(record, key), record.where)) in choices:
+        return choices.index(text)
+    alike = [n for n, choice in enumerate(choices) if label_of(choice, "") == label_of(text, "")]
+    return alike[0] if len(alike) == 1 else -1
 
 
 def answer_span(record: Record, roles: Roles, passage: str, notes: Notes) -> tuple[int, tuple[str, ...]]:

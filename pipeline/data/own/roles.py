@@ -11,8 +11,9 @@ from pipeline.data.own.tables import key_of
 
 TEXTS = ["text", "sentence", "review", "content", "document", "comment", "tweet", "body", "message", "텍스트", "문장"]
 PAIRS = [("premise", "hypothesis"), ("texta", "textb"), ("sentencea", "sentenceb"), ("first", "second")]
+PAIRS += [("text", "textpair"), ("text", "text2"), ("sentence", "sentence2")]
 PAIRS += [(f"{name}1", f"{name}2") for name in ("sentence", "text", "question", "sent", "문장")]
-PASSAGES, QUESTIONS = ["context", "passage", "article", "paragraph", "story"], ["question", "query", "질문"]
+PASSAGES, QUESTIONS = ["context", "passage", "article", "paragraph", "story", "premise"], ["question", "query", "질문"]
 CHOICES = ["choices", "options", "endings"]
 CHOICE = re.compile(r"(choice|option|ending|answer|sol|)([a-h]|(?<=.)\d\d?)")
 SCORES = ["score", "similarity", "rating", "stars", "점수"]
@@ -22,7 +23,7 @@ LABELS = [
     ["answer", "answers", "answertext", "answerkey", "correct", "정답"],
     ["class", "target", "sentiment", "category", "isduplicate", *SCORES],
 ]
-STARTS, GROUPS = ["answerstart", "start"], ["group"]
+STARTS = ["answerstart", "start"]
 COMMON = {*TEXTS, *PASSAGES, *QUESTIONS, *CHOICES, *(name for names in (*PAIRS, *LABELS) for name in names)}
 
 
@@ -62,7 +63,8 @@ def text_column(keys: Collection[str], stated: str, name: str) -> str:
         require(key_of(stated) in keys, name, f"has no column '{stated}'. {nearest(key_of(stated), keys)}")
         return key_of(stated)
     found = ["text"] if "text" in keys else [key for key in keys if key in TEXTS + PASSAGES]
-    require(found, name, f"has no column that is known to hold text ({', '.join(keys)}). Name it in `column`.")
+    advice = "Name it in `column`; or if this file is no part of the corpus, narrow `files` with a glob."
+    require(found, name, f"has no column that is known to hold text ({', '.join(keys)}). {advice}")
     return str(_only(found, "column", name))
 
 
@@ -86,6 +88,8 @@ def find_roles(keys: Collection[str], columns: Columns, kind: str, name: str) ->
     if kind in ("", "choice"):
         fill("choices", CHOICES)
         lettered = [match for key in keys if key not in stated and (match := CHOICE.fullmatch(key))]
+        if not kind and not set(QUESTIONS) & set(keys):  # columns such as a and b may be anything
+            lettered = [match for match in lettered if match[1] not in ("", "answer")]
         if not roles["choices"] and len(lettered) > 1:
             _only(list({match[1] for match in lettered}), "columns.choices", name)
             roles["choices"] = [match[0] for match in sorted(lettered, key=lambda match: match[2].zfill(2))]
@@ -97,7 +101,6 @@ def find_roles(keys: Collection[str], columns: Columns, kind: str, name: str) ->
     if not (columns.text and kind == "classification"):
         fill("second", QUESTIONS)
     fill("start", STARTS if kind in ("", "extraction") and roles["label"] and "answer" in roles["label"][0] else [])
-    fill("group", GROUPS)
     for role in (
         "text",
         "label",

@@ -27,8 +27,11 @@ class Record:
     delimiter: str = ""
 
 
-class Repeated:
-    """Stands for the cells of a column that the header has twice."""
+@dataclass(frozen=True)
+class Fault:
+    """In place of a cell that cannot be read. It matters only if its column is used."""
+
+    problem: str
 
 
 def key_of(name: Any) -> str:
@@ -40,7 +43,8 @@ def key_of(name: Any) -> str:
 def record_of(where: str, pairs: Iterable[tuple[Any, Any]], delimiter: str = "") -> Record:
     cells: dict[str, Any] = {}
     for name, cell in pairs:
-        cells[key_of(name)] = Repeated if key_of(name) in cells else cell
+        key = key_of(name)
+        cells[key] = Fault(f"there are several columns '{key}'. Rename or remove one.") if key in cells else cell
     return Record(where, cells, delimiter)
 
 
@@ -74,6 +78,9 @@ def _below_header(
         if fits(cells) and [key_of(cell) for cell in cells[: width(cells)]] == keys:
             notes["repeats of the header passed over"] += 1
         else:
+            beyond = "has a cell to the right of the header. Remove it, or give its column a name."
+            require(width(cells) <= len(keys) or not fits(header), f"{where} {line}", beyond)
+            notes["cells that span lines"] += sum("\n" in cell for cell in cells) if delimiter else 0
             padded = chain(cells, [None] * len(keys))
             yield record_of(f"{where} {line}", ((k, c) for k, c in zip(keys, padded, strict=False) if k), delimiter)
 
@@ -86,12 +93,14 @@ def _sheet(saved: Saved, reading: Reading, fits: Fits) -> list[Row]:
         saved.allowance.spend(sum(member.file_size for member in zipfile.ZipFile(saved.file).infolist()))
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions
             sheets: dict[str, list[Row]] = {}
-            for sheet in load_workbook(saved.file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # a stated size may be wrong
-                rows = sheets[sheet.title] = []
-                for n, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+            books = [load_workbook(saved.file, read_only=True, data_only=only).worksheets for only in (True, False)]
+            for values, formulas in zip(*books, strict=True):
+                values.reset_dimensions()  # a stated size may be wrong
+                formulas.reset_dimensions()
+                rows = sheets[values.title] = []
+                for n, (cells, written) in enumerate(zip(values.iter_rows(), formulas.iter_rows(), strict=True), 1):
                     saved.allowance.spend(8 * len(cells) + 8)
-                    rows.append((n, [_unescaped(cell) if isinstance(cell, str) else cell for cell in cells]))
+                    rows.append((n, list(map(_value, cells, written))))
     except UserError:
         raise
     except Exception as error:  # of the zip, the XML or the workbook
@@ -101,13 +110,24 @@ def _sheet(saved: Saved, reading: Reading, fits: Fits) -> list[Row]:
         return sheets[reading.sheet]
     filled = {name: own for name, rows in sheets.items() if (own := [row for row in rows if width(row[1])])}
     merit = {name: fits(rows[header_of(rows, fits)][1]) for name, rows in filled.items()}
-    names = [name for name in filled if merit[name] == max(merit.values())]
+    names = [name for name in filled if merit[name] >= min(2, max(merit.values()))]
     require(len(names) <= 1, saved.name, f"has the sheets {', '.join(names)}. Name one in `sheet`.")
     return sheets[names[0]] if names else []
 
 
-def _unescaped(text: str) -> str:
-    return text.replace("_x000D_", "\r")  # as Excel stores it
+def _value(cell: Any, written: Any) -> Any:
+    if cell.data_type == "e":
+        return Fault(f"cell {cell.coordinate} holds the error {cell.value}. Mend it, or store it as text.")
+    if written.data_type == "f" and cell.value is None:
+        return Fault(f"cell {written.coordinate} is a formula with no stored value. Store it as text, or save as CSV.")
+    return cell.value.replace("_x000D_", "\r") if isinstance(cell.value, str) else cell.value  # as Excel stores it
+
+
+def _listed(column: Any) -> list[Any]:
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError) as error:
+        return [Fault(f"a value here or in the next rows cannot be read ({error}).")] * len(column)
 
 
 def _parquet_records(saved: Saved) -> Iterator[Record]:
@@ -122,7 +142,7 @@ def _parquet_records(saved: Saved) -> Iterator[Record]:
         count = 0
         for batch in table.iter_batches(16):
             saved.allowance.spend(batch.nbytes // 2)  # each byte counts once as stored, and once as read
-            for row in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+            for row in zip(*map(_listed, batch.columns), strict=True):
                 yield record_of(f"{saved.name}, row {(count := count + 1)}", zip(batch.schema.names, row, strict=True))
     except (pyarrow.ArrowException, OSError, ValueError):
         raise UserError(f"{saved.name} is not a whole Parquet file. Replace it with a whole copy.") from None
@@ -141,7 +161,7 @@ def _json_records(saved: Saved, reading: Reading, notes: Notes) -> Iterator[Reco
             for n, line in chain([first], [second] if second else [], filled):
                 where = f"{saved.name}, line {n}"
                 require(len(line) <= MOST_CHARACTERS, where, f"is over the limit of {MOST_CHARACTERS:,} characters.")
-                yield _object(_parsed(line, saved.name, n), where)
+                yield _object(_parsed(line.lstrip("\ufeff"), saved.name, n), where)
         else:
             text.seek(0)
             for n, item in enumerate(_items(_parsed(text.read(), saved.name), saved.name), 1):
@@ -174,13 +194,14 @@ def _parsed(text: str, name: str, line: int = 0) -> Any:
 
 
 def _object(value: Any, where: str) -> Record:
+    value = {"text": value} if isinstance(value, str) else value
     require(isinstance(value, dict), f"{where}:", 'expected a JSON object such as {"text": "..."}.')
     return record_of(where, value.items())
 
 
 def _items(value: Any, name: str) -> list[Any]:
     """Of a list; of SQuAD's layout; of an object around one list; or of a table as pandas writes it."""
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or isinstance(value.get("text"), str):
         return value if isinstance(value, list) else [value]
     try:
         if {"columns", "data"} <= value.keys() and all(isinstance(row, list) for row in value["data"]):

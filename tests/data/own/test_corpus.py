@@ -119,6 +119,18 @@ def test_every_probe_is_built_in_other_scripts(tmp_path, write):
     assert all(e.first.startswith(e.answers[0], int(e.label)) for e in probes["extraction"] if e.answers)
 
 
+@pytest.mark.parametrize("place", [0, 2, 20])
+def test_a_row_of_data_is_not_taken_for_the_header(tmp_path, place):
+    rows = [{"text": t, "type": "comment" if n == place else "post", "flair": "Question"} for n, t in enumerate(TEXTS)]
+    splits = dealt(tmp_path, str(save(tmp_path / "a.csv", FORMS["plain.csv"](rows))))[0]
+    assert splits == dealt(tmp_path, as_folder(tmp_path, "text"))[0]
+
+
+def test_a_wildcard_never_reaches_the_pipelines_own_output(tmp_path):
+    own, _ = (save(tmp_path / name, "{}") for name in ("data/a.jsonl", "work/quick/mine/corpus/train.jsonl"))
+    assert list(matching("**/*.jsonl", "files")) == [own]
+
+
 def test_the_fingerprint_follows_the_contents_alone(tmp_path):
     one, other = (save(tmp_path / name / "a.txt", "same") for name in "ab")
     before = fingerprint([one])

@@ -136,6 +136,15 @@ def test_an_old_encoding_is_inferred_aloud_or_asked_for(tmp_path, encoding, rows
         ('text\tlabel\n"All"\t1\na "b"\t0\n', [('"All"', "1"), ('a "b"', "0")]),
         ("text,label\na, Pos\nb,POS \nc,NA\nText,Label\n", [("a", "pos"), ("b", "pos"), ("c", "na")]),
         (",text,label,,\n0,a,1.0,,\n,,,,\n1,b,0,,\n", [("a", "1"), ("b", "0")]),
+        ('text,label\n"Hi Bob,\nsee you",0\nplain,1\n', [("Hi Bob,\nsee you", "0"), ("plain", "1")]),
+        ("text,label,a,b\nx,1.000000,comment,question\ny,0.0e+00,c,d\n", [("x", "1"), ("y", "0")]),
+        (
+            "Category,Films\n\ntext,label\na,01\nb,1\nc,--1\nd,--1\n",
+            [("a", "01"), ("b", "1"), ("c", "--1"), ("d", "--1")],
+        ),
+        ("premise,choice1,choice2,question,label\np,x,y,cause,0\n", [("p", "1")]),
+        ('question,choices,answer\nq,"[""us"", ""US""]",US\n', [("q", "2")]),
+        ('question,options,answer\nq,"{""B"": ""no"", ""A"": ""yes""}",A\n', [("q", "2")]),
         ("text;score\na;1.234,5\nb;-0,5\n", [("a", 1234.5), ("b", -0.5)]),
         ("text,score\na,1.234\nb,2\n", [("a", 1.234), ("b", 2)]),
     ],
@@ -191,6 +200,15 @@ def test_a_doubt_names_the_setting_that_settles_it(tmp_path, content, message, s
         ("a.json", "[" * 60 + "]" * 60, "limit of 50 levels"),
         ("a.json", "[" * 100_000, "limit of 50 levels"),
         ("a.json", json.dumps({"train": [{"a": 1}], "test": [{"a": 1}]}), "several lists"),
+        ("a.csv", 'text,label\n"Good,1\nbad,0\nis 12",1\n"a, b",0\n', "line 2: a cell seems to hold further rows"),
+        ("a.csv", "text,text_pair,label\na,b,1\n,c,0\n", "line 3 has only one of its two texts"),
+        ("a.xlsx", workbook([{"text": "=) yes", "label": 1}]), "cell A2 is a formula with no stored value"),
+        ("a.xlsx", workbook([{"text": "a", "label": "#N/A"}]), "cell B2 holds the error"),
+        (
+            "a.xlsx",
+            workbook([{"text": "a", "label": 1}] * 2 + [dict(enumerate("abc"))]),
+            "row 4 has a cell to the right",
+        ),
         ("a.xls", "x", "Save it as .xlsx"),
         ("a.xlsx", workbook(TASKS["pairs"], sheets=["one", "two"]), "Name one in `sheet`"),
         ("a.zip", zipped(dict.fromkeys(["a.csv", "b.csv"], "text,label\na,1\n")), "several files"),
@@ -233,6 +251,7 @@ def test_squads_layout_the_hubs_and_what_pandas_prints_of_them_read_alike(tmp_pa
     assert read(tmp_path, "a.json", json.dumps({"data": [{"paragraphs": paragraphs}]})).parts == expected
     assert read(tmp_path, "a.parquet", pd.DataFrame(hub).to_parquet()).parts == expected
     assert read(tmp_path, "a.csv", pd.DataFrame(hub).to_csv(quoting=csv.QUOTE_ALL)).parts == expected
+    assert read(tmp_path, "a.csv", pd.read_parquet(tmp_path / "a.parquet").to_csv()).parts == expected
     printed = 'question,options,answer\nq,"[\'a b\' \'c\' ""d\'s""]",c\n'  # NumPy's way
     with pytest.raises(UserError, match="choice's text"):
         read(tmp_path, "a.csv", printed)
@@ -252,6 +271,12 @@ def test_one_file_is_split_by_its_seed_and_copies_stay_together(tmp_path):
     assert (len(scored(rows)), len(scored(rows, held_out=0.5))) == (10, 25)
     with pytest.raises(UserError, match=r"tasks\.x\.metric is 'pearson'"):
         settle(read(tmp_path, "a.jsonl", lines(rows)), OwnTask(metric="pearson"), "x")
+
+
+def test_a_pair_and_its_mirror_image_are_one_group(tmp_path):
+    rows = [{"text1": a, "text2": b, "label": 1} for a, b in ("ab", "ac", "ba", "cd")]
+    groups = [e.group for e in read(tmp_path, "a.jsonl", lines(rows)).parts[0]]
+    assert groups[0] == groups[1] == groups[2] != groups[3]
 
 
 def test_inspect_uses_params_yaml_and_then_the_command_line(tmp_path, monkeypatch):
