@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 import warnings
 from contextlib import suppress
 from typing import Any
@@ -40,8 +41,8 @@ def text_of(cell: Any, where: str) -> str:
 
 
 def label_of(cell: Any, where: str) -> str:
-    """Case and spaces make no difference, nor does the way in which a whole number is written."""
-    text = " ".join(text_of(cell, where).casefold().split()).replace("\u2212", "-")
+    """Case, width and spaces make no difference, nor does the way in which a whole number is written."""
+    text = " ".join(unicodedata.normalize("NFKC", text_of(cell, where)).casefold().split()).replace("\u2212", "-")
     whole = re.fullmatch(r"\+?(-?\d+)(,00?|\.0+(e\+00)?)?", text)
     return whole[1] if whole else text
 

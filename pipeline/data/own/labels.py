@@ -66,6 +66,11 @@ def classes_of(
                 f"{records[given.index(words[0])].where}: the label '{words[0]}' stands among numbers. If it is a "
                 "class, list them all in `labels`; to leave such rows out, list it in `skip_labels`."
             )
+        for label in (label for label in counts if label[-1] in ".,;" and label[:-1] in counts):
+            where = records[given.index(label)].where
+            raise UserError(
+                f"{where}: the label '{label}' is nearly '{label[:-1]}'. Mend it, or list both in `labels`."
+            )
         classes = sorted(counts, key=lambda label: (int(label) if re.fullmatch(r"-?\d{1,18}", label) else 0, label))
         for label in (label for label in classes if counts[label] == 1 and trained >= 20):
             notes[f"rows in the class '{label[:40]}' (a slip of the pen?)"] += 1

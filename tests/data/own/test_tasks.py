@@ -209,6 +209,7 @@ def test_a_doubt_names_the_setting_that_settles_it(tmp_path, content, message, s
             workbook([{"text": "a", "label": 1}] * 2 + [dict(enumerate("abc"))]),
             "row 4 has a cell to the right",
         ),
+        ("a.csv", "text,label\na,\uff50os\nb,pos.\n", r"line 3: the label 'pos\.' is nearly 'pos'"),
         ("a.xls", "x", "Save it as .xlsx"),
         ("a.xlsx", workbook(TASKS["pairs"], sheets=["one", "two"]), "Name one in `sheet`"),
         ("a.zip", zipped(dict.fromkeys(["a.csv", "b.csv"], "text,label\na,1\n")), "several files"),
