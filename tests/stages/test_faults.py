@@ -87,15 +87,15 @@ def members(group):
     return found
 
 
-def kill_once(folder, stage, delay, how, whom):
-    """`delay` after DVC's output meets the condition `stage`. False if DVC ended first."""
+def kill_once(folder, stage, when, delay, how, whom):
+    """`delay` after DVC's output meets the condition `when`. False if DVC ended first."""
     log = folder / "log.txt"
     with log.open("w") as file:
-        arguments = [sys.executable, "-m", "dvc", "repro"]
+        arguments = [sys.executable, "-m", "dvc", "repro", stage]
         variables = environment(PYTHONUNBUFFERED="1")
         dvc = subprocess.Popen(arguments, cwd=folder, env=variables, stdout=file, stderr=file, start_new_session=True)
     try:
-        wait_for(lambda: dvc.poll() is not None or stage(log.read_text()), 400)
+        wait_for(lambda: dvc.poll() is not None or when(log.read_text()), 400)
         time.sleep(delay)
         if dvc.poll() is not None:
             assert dvc.returncode == 0, log.read_text()
@@ -125,26 +125,22 @@ def assert_whole(folder, unbroken):
 
 
 def moments(folder, runs, steps, rng):
-    """In the order in which they come: a condition on DVC's output, and the seconds to wait after it."""
+    """In order: the stage to ask DVC for, a condition on its output, and the seconds to wait after that."""
 
-    def started(name):
-        return lambda log: f"Running stage '{name}" in log
+    def start_of(stage, seconds):
+        return stage, lambda log: f"Running stage '{stage}" in log, rng.uniform(0, seconds)
 
-    def trained(run, step):
-        def reached(log):
-            return any(int(path.stem) >= step for path in folder.glob("work/.store/pretrain/*/checkpoints/*.ckpt"))
+    def trained(step):
+        return lambda _: any(int(p.stem) >= step for p in folder.glob("work/.store/pretrain/*/checkpoints/*.ckpt"))
 
-        return lambda log: f"Pretraining {run}" in log and (reached(log) or f"'evaluate@{run}" in log)
-
-    for name in ("plan", "download", "tokenizer", "tasks"):
-        yield started(name), rng.uniform(0, 0.6)
+    yield from (start_of(stage, 0.5) for stage in ("plan", "download@mine", "tokenizer@mine", "tasks@mine"))
     for run in runs:
-        yield started(f"pretrain@{run}"), rng.uniform(0.2, 4)
+        yield start_of(f"pretrain@{run}", 5)
         for share in sorted(rng.uniform(0.05, 0.8) for _ in range(3)):
-            yield trained(run, int(share * steps)), rng.uniform(0, 0.2)
-        yield started(f"evaluate@{run}"), rng.uniform(0.2, 3)
-        yield lambda log, run=run: re.search(rf"\] {run} seed \d, ", log), rng.uniform(0, 0.3)
-    yield started("report"), rng.uniform(0.2, 1.5)
+            yield f"pretrain@{run}", trained(int(share * steps)), rng.uniform(0, 0.2)
+        yield start_of(f"evaluate@{run}", 3)
+        yield f"evaluate@{run}", lambda log: re.search(r"\] \w+ seed \d, ", log), rng.uniform(0, 0.3)
+    yield start_of("report@mine", 1.5)
 
 
 @pytest.mark.parametrize(
@@ -158,12 +154,12 @@ def test_kills_at_random_moments_change_no_weight_and_no_result(tmp_path, runs, 
     unbroken, folder = (workspace(tmp_path / name, runs, steps) for name in ("unbroken", "killed"))
     run_study(unbroken, "mine")
     rng, count, logs = Random(0), 0, ""
-    for n, (when, delay) in enumerate(moments(folder, runs, steps, rng)):
+    for n, moment in enumerate(moments(folder, runs, steps, rng)):
         if n in chosen:
-            count += kill_once(folder, when, delay, *KILLS[n % len(KILLS)])
+            count += kill_once(folder, *moment, *KILLS[n % len(KILLS)])
             logs += (folder / "log.txt").read_text()
             assert_whole(folder, unbroken)
-    command(folder, "dvc", "repro")
+    logs += command(folder, "dvc", "repro")
     print(f"{count} kills, {logs.count('resumes from step')} resumed seeds")
     assert count >= least and "resumes from step" in logs and record(folder) == record(unbroken)
     assert not list(folder.glob("work/.store/**/*.ckpt"))

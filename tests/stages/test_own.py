@@ -263,4 +263,4 @@ def test_every_study_runs_on_korean_text_with_no_labelled_data(tmp_path, name):
     ]
     results = pd.read_csv(tmp_path / f"reports/smoke/{name}/results.csv")
     assert {row["label"] for row in shown if "label" in row} <= set(results.row) and results.value.notna().all()
-    assert "한국어 말뭉치 (20 documents)" in (tmp_path / f"reports/smoke/{name}/README.md").read_text()
+    assert "Corpus: 한국어 말뭉치" in (tmp_path / f"reports/smoke/{name}/README.md").read_text()

@@ -75,6 +75,7 @@ def test_a_killed_sweep_ends_with_the_trials_and_the_table_of_an_unbroken_one(le
     assert ("Failed: gpt1-lstm, pretrain.lr 1e+30" in unbroken[2].decode()) == ("grid" in sweep)
 
     shutil.rmtree("work/.store")
+    shutil.rmtree(files[0].parent)  # as DVC does
     Path("optuna.log").unlink()
     status, _ = interrupt(lean, "sweep@mine", lambda: stored("pretrain") > 2, signal.SIGKILL)
     assert status == -signal.SIGKILL and not files[0].exists()
