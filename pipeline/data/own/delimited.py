@@ -92,7 +92,7 @@ def _table(rows: Iterable[Row], reading: Reading, fits: Fits) -> list[Row]:
 
 
 def read_delimited(text: str, name: str, suffix: str, reading: Reading, fits: Fits) -> tuple[list[Row], str]:
-    """The rows, and their separator. The text is read both with and without quoting, and must leave no doubt."""
+    """The rows, and their separator. CSV is quoted; TSV is often not, so it is read both ways and must leave no doubt."""
     delimiter = _delimiter(text, reading, fits, suffix)
     tried = [reading.quoted] if reading.quoted is not None else [True, False] if '"' in text else [False]
     read: dict[bool, list[Row]] = {}
@@ -102,15 +102,13 @@ def read_delimited(text: str, name: str, suffix: str, reading: Reading, fits: Fi
             read[quoted] = _table(_rows(text, delimiter, quoted), reading, fits)
         except UserError as error:
             errors[quoted] = error
-    if len(tried) == 2 and delimiter != "\t" and True in read:
-        quoted = True
-        for line in _swallowing(read[True], delimiter):
+    quoted = tried[0]
+    if len(tried) == 2 and delimiter != "\t":
+        for line in _swallowing(read.get(True, []), delimiter):
             raise UserError(f"{name}, line {line}: a cell seems to hold further rows. {DOUBT}")
     elif len(tried) == 2 and (True in errors or False in read):
         cells = [(line, cell) for line, row in _rows(text, delimiter, False) for cell in row]
-        quoted = _is_quoted(cells, delimiter, read, name)
-    else:
-        quoted = tried[0]
+        quoted = _tsv_is_quoted(cells, read, name)
     if quoted in errors:
         raise UserError(f"{name}, {errors[quoted]}")
     return read[quoted], delimiter
@@ -130,7 +128,7 @@ def _swallowing(rows: list[Row], delimiter: str) -> Iterator[int]:
                 yield line
 
 
-def _is_quoted(cells: list[tuple[int, str]], delimiter: str, read: dict[bool, list[Row]], name: str) -> bool:
+def _tsv_is_quoted(cells: list[tuple[int, str]], read: dict[bool, list[Row]], name: str) -> bool:
     """`cells` are those of the text read without quoting."""
     opening = [(line, cell) for line, cell in cells if cell.lstrip(" ").startswith('"')]
     if not opening:
@@ -141,8 +139,6 @@ def _is_quoted(cells: list[tuple[int, str]], delimiter: str, read: dict[bool, li
         lines = [{line for line, _ in rows} for rows in read.values()]
         merged = min(lines[0] ^ lines[1], default=0)
         require(not merged, f"{name}, line {merged - 1}:", DOUBT)
-    if delimiter != "\t":
-        return True
     # A writer doubles the marks inside a cell, or quotes the header too, or every cell with a comma.
     commas = all("," in cell for cell in enclosed) and not any("," in c and c[0] != '"' for _, c in cells)
     written = any('""' in cell for cell in enclosed) or opening[0][0] == cells[0][0] or (enclosed and commas)
