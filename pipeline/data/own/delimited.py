@@ -92,7 +92,7 @@ def _table(rows: Iterable[Row], reading: Reading, fits: Fits) -> list[Row]:
 
 
 def read_delimited(text: str, name: str, suffix: str, reading: Reading, fits: Fits) -> tuple[list[Row], str]:
-    """The rows, and their separator. CSV is quoted; TSV is often not, so it is read both ways and must leave no doubt."""
+    """The rows, and their separator. TSV is often unquoted, so it is read both ways and must leave no doubt."""
     delimiter = _delimiter(text, reading, fits, suffix)
     tried = [reading.quoted] if reading.quoted is not None else [True, False] if '"' in text else [False]
     read: dict[bool, list[Row]] = {}
