@@ -94,7 +94,7 @@ def test_a_diverged_trial_fails_alone_and_any_other_fault_loses_no_trial():
     for value in (math.nan, math.inf):
         trials = toy(2, str(value)).run(lambda number, *_, value=value: value if number else 1.0, "", "")["trials"]
         assert [trial["state"] for trial in trials] == ["complete", "failed"]
-    with pytest.raises(UserError, match=r"Every trial of toy failed\. The first: nan"):
+    with pytest.raises(UserError, match=r"Every trial of toy failed\. The first: Its loss"):
         toy(2).run(objective(Diverged("nan"), [0, 1]), "", "")
 
 
