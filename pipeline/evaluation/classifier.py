@@ -6,9 +6,11 @@ from torch import Tensor, nn
 
 from pipeline.common.hashing import derive_seed
 from pipeline.config.catalogue.entries import Task
-from pipeline.evaluation.inputs import NEW_TOKENS, Encoded, pad
+from pipeline.evaluation.inputs import NEW_TOKENS, Encoded, pad, sent
+from pipeline.evaluation.trees import Tree, mean_losses, read_trees, reads_trees
 from pipeline.models.base import LanguageModel, build_model
-from pipeline.models.encoder import Encoder, Text, pick
+from pipeline.models.encoder import Encoder, Text
+from pipeline.models.span import pick
 
 
 def transferred(pretrained: LanguageModel, transfer: str | int, seed: int) -> LanguageModel:
@@ -33,13 +35,6 @@ def draw_head(head: nn.Module, std: float, *purpose: int | str) -> None:
             nn.init.zeros_(layer.bias)
 
 
-def lm_losses(model: LanguageModel, states: Tensor, tokens: Tensor, lengths: Tensor) -> Tensor:
-    """Each sequence's mean over its real tokens after <s>. Wrong choices count too, as the authors' do."""
-    real = torch.arange(1, tokens.size(1), device=tokens.device) < lengths[:, None]
-    losses = model.losses(states[:, :-1][real], tokens[:, 1:][real])
-    return losses.new_zeros(real.shape).masked_scatter(real, losses).sum(1) / (lengths - 1)
-
-
 class Classifier(nn.Module):
     def __init__(self, model: LanguageModel, task: Task, dropout: float, seed: int, summary: str = "last") -> None:
         super().__init__()
@@ -49,26 +44,36 @@ class Classifier(nn.Module):
 
     def forward(self, batch: list[Encoded], with_lm: bool = False) -> tuple[Tensor, Tensor]:
         """Each example's outputs [B, classes or choices], and its language-model loss [B] if asked for."""
-        tokens, lengths = pad([s for example in batch for s in example.sequences], self.head.weight.device)
-        states, features = self._read(Text(tokens, lengths), lengths)  # B * S rows for S sequences an example
-        features = features.unflatten(0, (len(batch), -1))
+        if isinstance(self.model, Encoder):
+            features, lm = self._read_both_ways(self.model, batch), None
+        else:
+            features, lm = self._read_forwards(batch, with_lm)
+        features = features.reshape(len(batch), -1, features.size(-1))  # [B, S, D] for S sequences an example
         if self.task.kind == "similarity":
             features = features.sum(1, keepdim=True)  # of a causal model's two orders
         mask = F.dropout(torch.ones_like(features[:, :1]), self.dropout, self.training)  # one for all choices
         outputs = self.head(features * mask).flatten(1)
-        if not with_lm:
-            return outputs, outputs.new_zeros(len(batch))
-        return outputs, lm_losses(self.model, states, tokens, lengths).view(len(batch), -1).mean(1)
+        return outputs, outputs.new_zeros(len(batch)) if lm is None else lm.view(len(batch), -1).mean(1)
 
-    def _read(self, text: Text, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """The states, and each sequence's summary. Its last token is <e>, or an encoder's CLS."""
-        last = lengths[:, None] - 1
-        if not isinstance(self.model, Encoder):
-            states = self.model(text.tokens)
-            return states, pick(states, last)[:, 0]
-        states = self.model.encode(text, content=last if self.summary == "last" else None)[0]
-        summary = states[:, 0] if self.summary == "last" else (states * text.real[..., None]).sum(1) / lengths[:, None]
-        return states, self.model.pooler(summary)
+    def _read_forwards(self, batch: list[Encoded], with_lm: bool) -> tuple[Tensor, Tensor | None]:
+        """Each sequence's state at <e>. Choices share their passage where the model can, and so its dropout."""
+        if self.task.kind == "choice" and reads_trees(self.model):
+            trees = [Tree.of(example.sequences) for example in batch]
+        else:
+            trees = [Tree.of([sequence]) for example in batch for sequence in example.sequences]
+        last = [[columns[-1] for columns in tree.columns] for tree in trees]
+        if not with_lm:
+            return read_trees(self.model, trees, last), None
+        states = read_trees(self.model, trees)
+        return pick(states, sent(last, states.device)), mean_losses(self.model, states, trees)
+
+    def _read_both_ways(self, model: Encoder, batch: list[Encoded]) -> Tensor:
+        """Each sequence's summary. Its last token is CLS."""
+        tokens, lengths = pad([sequence for example in batch for sequence in example.sequences], model.device)
+        text = Text(tokens, lengths)
+        if self.summary == "last":
+            return model.pooler(model.encode(text, content=lengths[:, None] - 1)[0][:, 0])
+        return model.pooler((model.encode(text)[0] * text.real[..., None]).sum(1) / lengths[:, None])
 
     def loss(self, batch: list[Encoded], labels: Tensor, lm_weight: float) -> Tensor:
         """L_task + lm_weight * L_LM, summed over the examples."""

@@ -53,7 +53,7 @@ def extraction(
     train = sample(train, config.examples, seed)
     inputs = list(chain(*windows(train)))
     labels = torch.tensor([window.gold for window in inputs], device=device)
-    history = fit(extractor, inputs, labels, config, seed, context.send)
+    history = fit(extractor, inputs, labels, config, seed, context)
 
     def answer(examples: list[Example]) -> pd.DataFrame:
         each = windows(examples)

@@ -7,11 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pipeline.evaluation.classifier import draw_head, lm_losses
-from pipeline.evaluation.inputs import pad
+from pipeline.evaluation.classifier import draw_head
+from pipeline.evaluation.inputs import pad, sent
+from pipeline.evaluation.trees import Tree, mean_losses
 from pipeline.evaluation.windows import Window
 from pipeline.models.base import LanguageModel
-from pipeline.models.encoder import Encoder, Text, pick
+from pipeline.models.encoder import Encoder, Text
+from pipeline.models.span import pick
 
 BEAM = 5  # starts that are tried, and ends for each
 ANSWER_TOKENS = 64
@@ -27,14 +29,11 @@ class Extractor(nn.Module):
         for name in ("start", "end", "no_answer"):
             draw_head(self.get_submodule(name), model.config.init_std, seed, name)
 
-    def _pad(self, batch: Sequence[Window]) -> tuple[Tensor, Tensor]:
-        return pad([window.sequences[0] for window in batch], self.model.device)
-
     def _read(self, batch: Sequence[Window]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The states, the candidates [B, T], the starts' log-probabilities [B, T], and the no-answer logit [B]."""
-        tokens, lengths = self._pad(batch)
+        tokens, lengths = pad([window.sequences[0] for window in batch], self.model.device)
         h = self.model.encode(Text(tokens, lengths))[0] if isinstance(self.model, Encoder) else self.model(tokens)
-        first, count = tokens.new_tensor([(window.first, len(window.characters)) for window in batch]).T[..., None]
+        first, count = sent([(window.first, len(window.characters)) for window in batch], h.device).T[..., None]
         place, cls = torch.arange(tokens.size(1), device=tokens.device), lengths[:, None] - 1
         candidates = ((place >= first) & (place < first + count)) | (place == cls)
         starts = _log_softmax(self.start(h)[..., 0], candidates)
@@ -51,9 +50,11 @@ class Extractor(nn.Module):
         h, candidates, starts, no_answer = self._read(batch)
         ends = self._ends(h, candidates, labels[:, :1])[:, 0]
         span = F.nll_loss(starts, labels[:, 0], reduction="sum") + F.nll_loss(ends, labels[:, 1], reduction="sum")
-        absent = no_answer.new_tensor([window.gold[0] == window.length - 1 for window in batch])
+        absent = sent([window.gold[0] == window.length - 1 for window in batch], h.device).float()
         task = 0.5 * span + 0.5 * F.binary_cross_entropy_with_logits(no_answer, absent, reduction="sum")
-        return task + lm_weight * lm_losses(self.model, h, *self._pad(batch)).sum() if lm_weight else task
+        if not lm_weight:
+            return task
+        return task + lm_weight * mean_losses(self.model, h, [Tree.of(window.sequences) for window in batch]).sum()
 
     def forward(self, batch: Sequence[Window]) -> tuple[Tensor]:
         """[B, 4]: each window's best start and end, their log-probability (-inf if none is valid), and no-answer."""

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,12 @@ from pipeline.data.examples import read_examples, sample
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.evaluation.classifier import Classifier, transferred
 from pipeline.evaluation.extractor import Extractor
-from pipeline.evaluation.inputs import Encoded, join, transform
+from pipeline.evaluation.inputs import Encoded, join, sent, transform
 from pipeline.evaluation.predictions import prediction_table
+from pipeline.models.block import adapt_blocks
 from pipeline.models.weights import load_model
-from pipeline.training.devices import prepare_device
-from pipeline.training.jobs import Context, Update
+from pipeline.training.devices import mixed_precision, prepare_device
+from pipeline.training.jobs import Context
 from pipeline.training.meter import Meter, require_finite
 from pipeline.training.optimiser import build_optimiser, linear
 
@@ -55,7 +57,7 @@ def finetune(
     labels = torch.tensor([example.label for example in train], dtype=torch.float32)
     # Scores are standardised, so that the task's loss has about the weight of a cross-entropy.
     mean, spread = (float(labels.mean()), float(labels.std(correction=0)) or 1) if task.regression else (0, 1)
-    history = fit(classifier, inputs, ((labels - mean) / spread).to(device), config, seed, context.send)
+    history = fit(classifier, inputs, ((labels - mean) / spread).to(device), config, seed, context)
     outputs = predict(classifier, test_inputs, config.batch // config.accumulate)
     require_finite(float(outputs.sum()), int(history[-1]["step"]), "finetune")
 
@@ -78,24 +80,25 @@ def fit(
     labels: Tensor,
     config: Finetune,
     seed: int,
-    send: Callable[[Update], None],
+    context: Context,
 ) -> list[dict[str, float]]:
     steps = config.epochs * math.ceil(len(inputs) / config.batch)
     share = partial(rate_share, layers=len(classifier.model.layers), decay=config.layer_decay)
     optimiser, schedule = build_optimiser(classifier, config, steps, linear, share)
     meter, history = Meter(steps, "finetune", points=20), []
     torch.manual_seed(derive_seed(seed, "dropout"))
-    classifier.train()
+    adapt_blocks(classifier.train(), context.compute.recompute)
+    precision = mixed_precision(labels.device, context.compute)
     for step, rows in enumerate(batches(inputs, config, seed), 1):
         batch = [inputs[row] for row in rows]
         optimiser.zero_grad()
-        loss = backward(classifier, batch, labels[rows], config)
+        loss = backward(classifier, batch, labels[sent(rows, labels.device)], config, precision)
         torch.nn.utils.clip_grad_norm_(classifier.parameters(), config.clip, foreach=True)
         optimiser.step()
         schedule.step()
         if update := meter.add(step, loss, sum(len(s) for example in batch for s in example.sequences)):
             history.append({"step": step} | update.metrics)
-            send(update)
+            context.send(update)
     return history
 
 
@@ -113,14 +116,21 @@ def _chunks(rows: list[int], size: int) -> list[list[int]]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
-def backward(classifier: Tuned, batch: list[Any], labels: Tensor, config: Finetune) -> float:
+def backward(
+    classifier: Tuned,
+    batch: list[Any],
+    labels: Tensor,
+    config: Finetune,
+    precision: AbstractContextManager[Any] | None = None,
+) -> Tensor:
     """Add up the gradient of the batch's mean loss, a piece at a time. Every example weighs the same."""
-    size, total = config.batch // config.accumulate, 0.0
+    size, total = config.batch // config.accumulate, torch.zeros((), device=labels.device)
     for start in range(0, len(batch), size):
         piece = slice(start, start + size)
-        loss = classifier.loss(batch[piece], labels[piece], config.lm_weight) / len(batch)
+        with precision or nullcontext():
+            loss = classifier.loss(batch[piece], labels[piece], config.lm_weight) / len(batch)
         loss.backward()
-        total += loss.item()
+        total += loss.detach()
     return total
 
 

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from pipeline.config.catalogue.entries import Kind
 from pipeline.config.window import Specials
@@ -79,5 +80,12 @@ def share_out(sizes: list[int], room: int) -> list[int]:
 
 def pad(sequences: list[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
     """Tokens [N, T], padded on the right, and their lengths [N]."""
-    tokens = pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
-    return tokens.to(device), torch.tensor([len(sequence) for sequence in sequences], device=device)
+    tokens = np.zeros((len(sequences), max(map(len, sequences))), np.int64)
+    for row, sequence in zip(tokens, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    return sent(tokens, device), sent(list(map(len, sequences)), device)
+
+
+def sent(values: Any, device: torch.device) -> Tensor:
+    """With no wait for the device."""
+    return torch.as_tensor(values).to(device, non_blocking=True)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from pipeline.data.tokenizer import Tokenizer
+from pipeline.evaluation.trees import Tree, read_trees, reads_trees
 from pipeline.models.base import LanguageModel
 
 BATCH_TOKENS = 2048
@@ -44,27 +45,43 @@ def score_tokens(
 ) -> list[Score]:
     """Score each (context, continuation) in one window of `length`: the context loses its oldest tokens.
 
-    A continuation too long for the window is scored as far as it fits. A batch holds windows of one size, so
+    A continuation too long for the window is scored as far as it fits. A batch holds rows of one size, so
     nothing is padded.
     """
     windows = [(before + after[:length])[-length - 1 :] for before, after in requests]
     counts = [min(len(after), length) for _, after in requests]
     scores = [Score([], len(before) + len(after) > length + 1) for before, after in requests]
     by_size = defaultdict(list)
-    for n in (n for n, count in enumerate(counts) if count):
-        by_size[len(windows[n])].append(n)
+    for group in _groups(windows, counts, reads_trees(model)):
+        tree = Tree.of([windows[n][:-1] for n in group])
+        by_size[len(tree.tokens)].append((group, tree))
     rows = {size: max(1, BATCH_TOKENS // size) for size in by_size}
     batches = [each[n : n + rows[size]] for size, each in by_size.items() for n in range(0, len(each), rows[size])]
+    barred = torch.tensor(banned, dtype=torch.long, device=model.device)
     for batch in track(batches):
-        tokens = torch.tensor([windows[n] for n in batch], device=model.device)
-        sizes = [counts[n] for n in batch]
-        scored = torch.arange(tokens.size(1) - 1, 0, -1, device=model.device) <= tokens.new_tensor(sizes)[:, None]
-        logits = model.logits(model(tokens[:, :-1])[scored]).log_softmax(-1)
-        right = logits.gather(1, tokens[:, 1:][scored, None])[:, 0]
-        for n, own, each in zip(batch, logits.split(sizes), right.split(sizes), strict=True):
-            allowed = own[0].index_fill(0, tokens.new_tensor(banned), -torch.inf)
-            scores[n] = Score(each.tolist(), scores[n].truncated, tuple(own.argmax(1).tolist()), int(allowed.argmax()))
+        wanted = [[c for n, own in zip(g, tree.columns, strict=True) for c in own[-counts[n] :]] for g, tree in batch]
+        states = read_trees(model, [tree for _, tree in batch], wanted)
+        logits = model.logits(torch.cat([row[: len(own)] for row, own in zip(states, wanted, strict=True)]))
+        asked = [n for group, _ in batch for n in group]
+        for n, own in zip(asked, logits.log_softmax(-1).split([counts[n] for n in asked]), strict=True):
+            right = own.gather(1, barred.new_tensor(windows[n][-counts[n] :])[:, None])[:, 0]
+            allowed = int(own[0].index_fill(0, barred, -torch.inf).argmax())
+            scores[n] = Score(right.tolist(), scores[n].truncated, tuple(own.argmax(1).tolist()), allowed)
     return scores
+
+
+def _groups(windows: list[list[int]], counts: list[int], share: bool) -> list[list[int]]:
+    """Neighbours with one context go together, for as long as it is the larger part of them."""
+    groups: list[list[int]] = []
+    context, room = None, 0
+    for n in (n for n, count in enumerate(counts) if count):
+        if not (share and windows[n][: -counts[n]] == context and counts[n] <= room):
+            context = windows[n][: -counts[n]]
+            groups.append([])
+            room = len(context)
+        groups[-1].append(n)
+        room -= counts[n]
+    return groups
 
 
 def score_continuations(

@@ -12,7 +12,7 @@ from pipeline.evaluation.token_losses import Protocol, by_memory, by_window
 from pipeline.models.base import LanguageModel, build_model
 from pipeline.models.span import Memory
 from pipeline.models.weights import load_model
-from pipeline.training.devices import prepare_device
+from pipeline.training.devices import device_name, prepare_device
 from pipeline.training.jobs import Context
 
 
@@ -46,5 +46,5 @@ def speed(
         fast, slow = zip(*turns[1:], strict=True)  # the first turn warms up
         lines.append({"length": length, "memory_seconds": median(fast), "window_seconds": median(slow)})
         lines[-1] |= {"segment": memory.segment, "streams": memory.streams, "windows": window.streams}
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{device.type}, {threads} thread(s)"
+    name = device_name(device) + f", {threads} thread(s)" * (device.type != "cuda")
     write_json(folder / "speed.json", {"device": name, "repeats": config.repeats, "lengths": lines})

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from pipeline.common.errors import UserError
 from pipeline.config.settings import Model
+from pipeline.models.softmax import summed_in_chunks
 
 
 class Bin(nn.Module):
@@ -41,8 +42,12 @@ class Bin(nn.Module):
         projection = self.in_projection if self.out_projection is None else self.out_projection
         return states if projection is None else states @ projection
 
+    @property
+    def table(self) -> Tensor:
+        return self.embedding.weight if self.output is None else self.output
+
     def logits(self, narrow: Tensor) -> Tensor:
-        return F.linear(narrow, self.embedding.weight if self.output is None else self.output, self.bias)
+        return F.linear(narrow, self.table, self.bias)
 
 
 class Adaptive(nn.Module):
@@ -59,8 +64,7 @@ class Adaptive(nn.Module):
     def embed(self, tokens: Tensor) -> Tensor:
         x = self.head.embed(tokens.clamp(max=self.head.end - 1))
         for tail in self.tails:
-            here = tail.holds(tokens)
-            x = x.index_put((here,), tail.embed(tokens[here]))
+            x = torch.where(tail.holds(tokens)[..., None], tail.embed(tokens.clamp(tail.first, tail.end - 1)), x)
         return x
 
     def _head_logits(self, states: Tensor) -> Tensor:
@@ -71,13 +75,28 @@ class Adaptive(nn.Module):
 
     def losses(self, states: Tensor, targets: Tensor) -> Tensor:
         """-log p(target) = -log p(its bin) - log p(target | its bin), in the order of `targets` [N]."""
-        in_head, within = targets, states.new_zeros(len(targets))
+        targets = targets.to(states.device)
+        in_head, within = targets, states.new_zeros(len(targets), dtype=torch.promote_types(states.dtype, torch.float))
         for n, tail in enumerate(self.tails):
             here = tail.holds(targets)
             in_head = in_head.masked_fill(here, self.head.end + n)
             logits = tail.logits(tail.narrow(states[here]))
             within = within.index_put((here,), F.cross_entropy(logits, targets[here] - tail.first, reduction="none"))
         return F.cross_entropy(self._head_logits(states), in_head, reduction="none") + within
+
+    def total_loss(self, states: Tensor, targets: Tensor) -> Tensor:
+        """The sum of `losses`. With `targets` on the host, sorting them into bins does not wait for the device."""
+        in_head, within = targets, []
+        for n, tail in enumerate(self.tails):
+            here = tail.holds(targets)
+            in_head, rows = in_head.masked_fill(here, self.head.end + n), here.nonzero()[:, 0]
+            narrow = tail.narrow(states[rows.to(states.device, non_blocking=True)])
+            within.append(summed_in_chunks(narrow, tail.table, tail.bias, targets[rows] - tail.first))
+        table: Tensor = self.head.table
+        bias: Tensor = self.head.bias
+        if self.clusters:
+            table, bias = torch.cat([table, self.clusters.weight]), torch.cat([bias, self.clusters.bias])
+        return sum(within, summed_in_chunks(self.head.narrow(states), table, bias, in_head))
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         own, *of_bins = self._head_logits(states).log_softmax(-1).split([self.head.end] + [1] * len(self.tails), -1)

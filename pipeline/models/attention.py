@@ -1,12 +1,10 @@
 """Multi-head self-attention. d is the width of a head."""
 
-import math
-from typing import Any
-
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
+from pipeline.models.mixing import ByPosition, mix, plain_weights
 from pipeline.models.positions.base import Positions, per_head
 from pipeline.models.span import Cache, Span
 
@@ -26,34 +24,24 @@ class Attention(nn.Module):
 
         With no `span`, a position sees itself and what precedes it. A `cache` that holds anything takes one position.
         """
-        q, k, v, added = self._terms(x, context, span)
+        q, k, v, by_position = self._terms(x, context, span)
         k, v = cache.extend(self, k, v) if cache else (k, v)
-        # softmax(q k' / sqrt(d) + added) v
-        mixed = F.scaled_dot_product_attention(
-            q, k, v, added, self.dropout * self.training, is_causal=not span and q.size(2) > 1
-        )
+        mixed = mix(q, k, v, by_position, span.hidden(q.dtype) if span else None, self.dropout * self.training)
         if span and span.blind is not None:
-            mixed = mixed.masked_fill(span.blind, 0)
+            mixed = mixed * ~span.blind
         return self.out(mixed.transpose(1, 2).flatten(2))
 
     def weights(self, x: Tensor, context: Tensor | None, span: Span) -> Tensor:
         """[B, H, T, K]: what `forward` mixes the values with."""
-        q, k, _, added = self._terms(x, context, span)
-        return (q @ k.mT * q.size(-1) ** -0.5 + added).softmax(-1)
+        q, k, _, by_position = self._terms(x, context, span)
+        return plain_weights(q, k, by_position, span.hidden(q.dtype))
 
-    def _terms(self, x: Tensor, context: Tensor | None, span: Span | None) -> tuple[Tensor, Tensor, Tensor, Any]:
+    def _terms(self, x: Tensor, context: Tensor | None, span: Span | None) -> tuple[Tensor, Tensor, Tensor, ByPosition]:
         q, k, v = (each.unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in self._project(x, context))
-        added = None
-        if span:
-            by_position = self.positions.scores(q, span)
-            shown = span.visible if span.blind is None else span.visible | span.blind  # or the softmax gives NaN
-            added = q.new_zeros(shown.shape).masked_fill(~shown, -math.inf)
-            added = added if by_position is None else added.add(by_position, alpha=q.size(-1) ** -0.5)
-        return *self.positions.on_queries_and_keys(q, k), v, added
+        return *self.positions.on_queries_and_keys(q, k), v, self.positions.scores(q, span) if span else None
 
     def _project(self, x: Tensor, context: Tensor | None) -> tuple[Tensor, ...]:
-        if context is None:
-            return self.qkv(x).chunk(3, -1)
         weights = self.qkv.weight.chunk(3)
         biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.chunk(3)
+        context = x if context is None else context
         return tuple(map(F.linear, (x, context, context), weights, biases))  # no queries for the memory

@@ -7,7 +7,10 @@ from torch import Tensor, nn
 from pipeline.common.hashing import derive_seed
 from pipeline.config import registry
 from pipeline.config.settings import Model
+from pipeline.models.softmax import summed_in_chunks
 from pipeline.models.span import Cache, Memory, Reach
+
+Output = tuple[Tensor, Tensor, Tensor | None]  # the input, weight and bias of the layer that gives the logits
 
 
 class LanguageModel(nn.Module):
@@ -19,6 +22,7 @@ class LanguageModel(nn.Module):
 
     state_width: int
     layers: nn.ModuleList
+    memory_rows = 0  # the axis of a memory's tensors that runs over the batch
 
     def __init__(self, config: Model, vocabulary: int) -> None:
         super().__init__()
@@ -44,12 +48,19 @@ class LanguageModel(nn.Module):
         cache.tokens = tokens.size(1)
         return states[:, -1]
 
-    def logits(self, states: Tensor) -> Tensor:
+    def output(self, states: Tensor) -> Output:
         raise NotImplementedError
+
+    def logits(self, states: Tensor) -> Tensor:
+        return F.linear(*self.output(states))
 
     def losses(self, states: Tensor, targets: Tensor) -> Tensor:
         """Nats for each of the states [N, state_width]."""
-        return F.cross_entropy(self.logits(states), targets, reduction="none")
+        return F.cross_entropy(self.logits(states), targets.to(states.device, non_blocking=True), reduction="none")
+
+    def total_loss(self, states: Tensor, targets: Tensor) -> Tensor:
+        """The sum of `losses`, which never holds the logits of all the states at once."""
+        return summed_in_chunks(*self.output(states), targets)
 
     def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
         if parameter.dim() > 1:

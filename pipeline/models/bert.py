@@ -5,10 +5,11 @@ from torch import Tensor, nn
 
 from pipeline.config.settings import Model
 from pipeline.models.attention import Attention
+from pipeline.models.base import Output
 from pipeline.models.block import Block
-from pipeline.models.encoder import Encoder, Text, pick
+from pipeline.models.encoder import Encoder, Text
 from pipeline.models.positions.base import Positions
-from pipeline.models.span import Memory, Span
+from pipeline.models.span import Memory, Span, pick
 
 
 class BERT(Encoder):
@@ -35,10 +36,11 @@ class BERT(Encoder):
         tokens, segments = text.tokens, self.segments(text.tokens)
         places = torch.arange(1, tokens.size(1) + 1, device=tokens.device) * ((segments < 2) & text.real)
         h = self.dropout(self.input_norm(self.embedding(tokens) + self.positions(places) + self.types(segments % 2)))
+        span = self._span(text, places, places)
         for block in self.layers:
             if content is not None and block is self.layers[-1]:  # nothing reads the other outputs
                 return block(pick(h, content), h, self._span(text, pick(places, content), places)), []
-            h = block(h, None, self._span(text, places, places))
+            h = block(h, None, span)
         return h, []
 
     def _span(self, text: Text, queries: Tensor, keys: Tensor) -> Span:
@@ -47,8 +49,8 @@ class BERT(Encoder):
             visible = visible & ((queries[..., None] - keys[:, None]).abs() <= text.near[:, None, None])
         return Span(visible[:, None], distances=keys[0, :0])
 
-    def logits(self, states: Tensor) -> Tensor:
-        return super().logits(self.output_norm(self.transform(states)))
+    def output(self, states: Tensor) -> Output:
+        return super().output(self.output_norm(self.transform(states)))
 
     def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
         """With waves, "the token before" is one rotation for all positions, and need not be learnt for each."""

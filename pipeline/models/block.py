@@ -1,9 +1,11 @@
 """The Transformer block."""
 
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from pipeline.config.settings import Model
 from pipeline.models.attention import Attention
+from pipeline.models.dropout import Dropout
 from pipeline.models.span import Cache, Span
 
 
@@ -17,11 +19,17 @@ class Block(nn.Module):
         self.up = nn.Linear(config.width, config.inner)
         self.down = nn.Linear(config.inner, config.width)
         self.feed_forward_norm = nn.LayerNorm(config.width, epsilon)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
+        self.recompute = False  # the activations in the backward pass, in place of keeping them
 
     def forward(
         self, x: Tensor, context: Tensor | None = None, span: Span | None = None, cache: Cache | None = None
     ) -> Tensor:
+        if self.recompute and self.training:
+            return checkpoint(self._both, x, context, span, cache, use_reentrant=False)
+        return self._both(x, context, span, cache)
+
+    def _both(self, x: Tensor, context: Tensor | None, span: Span | None, cache: Cache | None) -> Tensor:
         if self.pre_norm:
             context = None if context is None else self.attention_norm(context)
             x = x + self.dropout(self.attention(self.attention_norm(x), context, span, cache))
@@ -31,3 +39,11 @@ class Block(nn.Module):
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.dropout(self.down(self.activation(self.up(x))))
+
+
+def adapt_blocks(model: nn.Module, recompute: bool, compiled: bool = False) -> None:
+    """A block at a time: all share one compiled graph, and the names of the weights stay."""
+    for block in (each for each in model.modules() if isinstance(each, Block)):
+        block.recompute = recompute
+        if compiled:
+            block.compile()

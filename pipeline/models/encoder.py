@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from pipeline.config.settings import Model
 from pipeline.config.window import SPECIALS, Specials
-from pipeline.models.base import LanguageModel
+from pipeline.models.base import LanguageModel, Output
+from pipeline.models.dropout import Dropout
 from pipeline.models.span import Memory
 
 
@@ -27,11 +28,6 @@ class Text:
         return torch.arange(self.tokens.size(1), device=self.tokens.device) < self.lengths[:, None]
 
 
-def pick(x: Tensor, places: Tensor) -> Tensor:
-    """[B, N, ...] from x [B, T, ...], at each row's own places [B, N]."""
-    return x[torch.arange(len(x), device=x.device)[:, None], places]
-
-
 class Encoder(LanguageModel):
     """The last ids of its vocabulary are the special tokens."""
 
@@ -40,7 +36,7 @@ class Encoder(LanguageModel):
         self.state_width, self.specials = config.width, Specials.after(vocabulary - SPECIALS)
         self.embedding = nn.Embedding(vocabulary, config.width)
         self.output_bias = nn.Parameter(torch.empty(vocabulary))
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.pooler = nn.Sequential(nn.Linear(config.width, config.width), nn.Tanh())  # of CLS's state
         self.next_sentence = nn.Linear(config.width, 2)
 
@@ -58,5 +54,5 @@ class Encoder(LanguageModel):
         sep = tokens == self.specials.sep
         return (sep.cumsum(1) > sep).long().masked_fill(tokens == self.specials.cls, 2)
 
-    def logits(self, states: Tensor) -> Tensor:
-        return nn.functional.linear(states, self.embedding.weight, self.output_bias)
+    def output(self, states: Tensor) -> Output:
+        return states, self.embedding.weight, self.output_bias

@@ -16,6 +16,9 @@ class GPT2(GPT1):
     def forward(self, tokens: Tensor, cache: Cache | None = None) -> Tensor:
         return self.final_norm(super().forward(tokens, cache))
 
+    def read_tree(self, tokens: Tensor, positions: Tensor, branches: Tensor | None, wanted: Tensor | None) -> Tensor:
+        return self.final_norm(super().read_tree(tokens, positions, branches, wanted))
+
     def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
         super().draw(name, parameter, generator)
         if name.endswith(("attention.out.weight", "down.weight")):  # the paper's 1 / sqrt(N); its code omits this

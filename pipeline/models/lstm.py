@@ -8,16 +8,19 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
-from pipeline.models.base import LanguageModel
+from pipeline.models.base import LanguageModel, Output
+from pipeline.models.dropout import Dropout
 from pipeline.models.span import Cache, Memory, Reach
 
 
 class LSTM(LanguageModel):
+    memory_rows = 2
+
     def __init__(self, config: Model, vocabulary: int) -> None:
         super().__init__(config, vocabulary)
         self.state_width = config.inner
         self.embedding = nn.Embedding(vocabulary, config.width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         inputs = [config.width] + [config.inner] * (config.layers - 1)
         self.layers = nn.ModuleList(nn.LSTM(width, config.inner, batch_first=True) for width in inputs)
         self.projection = nn.Linear(config.inner, config.width)
@@ -39,8 +42,8 @@ class LSTM(LanguageModel):
             return super().next_state(tokens, cache, length)
         return self._read_on(tokens, cache, Reach(memory=1))
 
-    def logits(self, states: Tensor) -> Tensor:
-        return self.projection(states) @ self.embedding.weight.T
+    def output(self, states: Tensor) -> Output:
+        return self.projection(states), self.embedding.weight, None
 
     def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
         """No norm rescales what passes through an LSTM, so its matrices start at the scale of their inputs."""

@@ -1,12 +1,18 @@
 """What a segment's queries see. Axes: T queries; K keys, which are the memory and then the segment."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
 
 Memory = list[Tensor]  # what a model carries from one segment to the next; empty at the start of a text
+
+
+def pick(x: Tensor, places: Tensor) -> Tensor:
+    """[B, N, ...] from x [B, T, ...], at each row's own places [B, N]."""
+    return x[torch.arange(len(x), device=x.device)[:, None], places]
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,14 @@ class Span:
             visible &= distance < reach.memory
         distances = torch.arange(K - 1, -1 - (T if two_way else 1), -1, device=device)
         return cls(visible, distances if reach.clamp is None else distances.clamp(-reach.clamp, reach.clamp))
+
+    def hidden(self, dtype: torch.dtype) -> Tensor:
+        """To add to the scores. A blind query is shown everything, or the softmax gives NaN."""
+        return self._hidden.to(dtype)
+
+    @cached_property
+    def _hidden(self) -> Tensor:
+        return torch.where(self.visible if self.blind is None else self.visible | self.blind, 0.0, -torch.inf)
 
     @property
     def countdown(self) -> Tensor:

@@ -9,6 +9,7 @@ from pipeline.models.adaptive import Adaptive
 from pipeline.models.attention import Attention
 from pipeline.models.base import LanguageModel
 from pipeline.models.block import Block
+from pipeline.models.dropout import Dropout
 from pipeline.models.span import Cache, Memory, Reach, Span
 
 
@@ -17,10 +18,10 @@ class TransformerXL(LanguageModel):
         super().__init__(config, vocabulary)
         self.state_width = config.width
         self.words = Adaptive(config, vocabulary)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.schemes = [registry.positions(config.positions)(config) for _ in range(config.layers)]
         self.layers = nn.ModuleList(
-            Block(config, Attention(config, scheme, bias=False), nn.Sequential(nn.ReLU(), nn.Dropout(config.dropout)))
+            Block(config, Attention(config, scheme, bias=False), nn.Sequential(nn.ReLU(), Dropout(config.dropout)))
             for scheme in self.schemes
         )
 
@@ -54,3 +55,6 @@ class TransformerXL(LanguageModel):
 
     def losses(self, states: Tensor, targets: Tensor) -> Tensor:
         return self.words.losses(states, targets)
+
+    def total_loss(self, states: Tensor, targets: Tensor) -> Tensor:
+        return self.words.total_loss(states, targets)

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from pipeline.config.settings import Model
 from pipeline.models.attention import Attention
 from pipeline.models.block import Block
-from pipeline.models.encoder import Encoder, Text, pick
+from pipeline.models.dropout import Dropout
+from pipeline.models.encoder import Encoder, Text
 from pipeline.models.positions.segments import RelativeSegments, Scattered
-from pipeline.models.span import Memory
+from pipeline.models.span import Memory, pick
 
 
 class XLNet(Encoder):
@@ -24,7 +25,7 @@ class XLNet(Encoder):
             Block(
                 config,
                 Attention(config, RelativeSegments(config), bias=False),
-                nn.Sequential(nn.GELU("tanh"), nn.Dropout(config.dropout)),
+                nn.Sequential(nn.GELU("tanh"), Dropout(config.dropout)),
                 epsilon=1e-12,
             )
             for _ in range(config.layers)
@@ -41,7 +42,7 @@ class XLNet(Encoder):
         span = self._span(text, places, rows >= T, M)
         x = self.dropout(torch.cat([self.embedding(text.tokens), self.query.expand(*query.shape, -1)], 1))  # [h; g]
         for n, block in enumerate(self.layers):
-            context = torch.cat([memory[n], x[:, :T]], 1) if memory else x[:, :T]  # never g
+            context = torch.cat([memory[n], x[:, :T]], 1) if memory else x[:, :T].contiguous()  # never g
             if self.config.memory and text.reuse:
                 kept.append(context[:, : M + text.reuse][:, -self.config.memory :].detach())
             if content is not None and block is self.layers[-1]:  # nothing reads the other outputs
@@ -54,10 +55,5 @@ class XLNet(Encoder):
         """For queries at `places` [B, Q]. h sees z up to its own place (equation 7); g only what is earlier."""
         order = torch.zeros_like(text.tokens) if text.order is None else text.order
         visible = (order[:, None] <= (pick(order, places) - of_g.long())[..., None]) & text.real[:, None]
-        segments = self.segments(text.tokens)
-        return Scattered.at(
-            places + M,
-            F.pad(visible, (M, 0), value=True),
-            F.pad(segments, (M, 0))[:, None] == pick(segments, places)[..., None],  # the memory is of segment 0
-            text.backwards,
-        )
+        segments = F.pad(self.segments(text.tokens), (M, 0))  # the memory is of segment 0
+        return Scattered.at(places + M, order.size(1), F.pad(visible, (M, 0), value=True), segments, text.backwards)

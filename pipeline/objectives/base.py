@@ -12,6 +12,8 @@ Batch = dict[str, Tensor]  # rows come first; `targets` is -100 wherever nothing
 
 
 class Objective:
+    on_host: tuple[str, ...] = ()  # of a batch's tensors, those that `loss` branches on: a GPU would be waited for
+
     def batch(self, step: int) -> Batch:
         """A function of the seed and the step alone."""
         raise NotImplementedError

@@ -12,6 +12,8 @@ from pipeline.objectives.base import Batch, Objective
 
 
 class Causal(Objective):
+    on_host = ("targets",)  # an adaptive softmax sorts them into its bins
+
     def __init__(self, store: TokenStore, config: Pretrain, seed: int) -> None:
         self.windows, self.rows = Windows(store, config.length, seed), config.batch
 
@@ -20,4 +22,4 @@ class Causal(Objective):
         return {"tokens": window[:, :-1], "targets": window[:, 1:]}
 
     def loss(self, model: LanguageModel, batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
-        return model.losses(model(batch["tokens"]).flatten(0, 1), batch["targets"].flatten()).sum(), []
+        return model.total_loss(model(batch["tokens"]).flatten(0, 1), batch["targets"].flatten()), []

@@ -14,6 +14,8 @@ from pipeline.objectives.base import Batch, Objective
 class Segments(Objective):
     """The half loss scores a segment's later half. Segments still advance whole, so both losses read the same text."""
 
+    on_host = ("continues", "targets")  # an adaptive softmax sorts the targets into its bins
+
     def __init__(self, store: TokenStore, config: Pretrain, seed: int) -> None:
         self.streams = Streams(store, config.batch, config.length, seed)
         self.scored = config.length if config.loss == "full" else config.length // 2
@@ -28,4 +30,4 @@ class Segments(Objective):
     def loss(self, model: LanguageModel, batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
         reach = Reach(model.config.memory, last=self.scored)
         states, memory = model.read(batch["tokens"], memory if batch["continues"][0] else [], reach)
-        return model.losses(states.flatten(0, 1), batch["targets"][:, -self.scored :].flatten()).sum(), memory
+        return model.total_loss(states.flatten(0, 1), batch["targets"][:, -self.scored :].flatten()), memory

@@ -18,6 +18,7 @@ from pipeline.objectives.targets import choose_targets
 
 
 class TwoWay(Objective):
+    on_host = ("continues",)
     query_stream: bool  # predicts the targets; or else the content stream does
 
     def __init__(self, store: TokenStore, config: Pretrain, seed: int) -> None:
@@ -77,7 +78,7 @@ class TwoWay(Objective):
         cls = places.new_full((len(places), int("follows" in batch)), tokens.size(1) - 1)
         content, query = (cls, places) if self.query_stream else (torch.cat([cls, places], 1), None)
         states, memory = model.encode(text, content, query, memory)
-        loss = model.losses(states[:, cls.size(1) :].flatten(0, 1), batch["targets"].flatten()).sum()
+        loss = model.total_loss(states[:, cls.size(1) :].flatten(0, 1), batch["targets"].flatten())
         if "follows" in batch:  # once for each target, so that the two means weigh the same
             logits = model.next_sentence(model.pooler(states[:, 0]))
             loss = loss + places.size(1) * F.cross_entropy(logits, batch["follows"].long(), reduction="sum")

@@ -81,7 +81,7 @@ def test_each_layer_moves_at_its_own_rate():
     model = classifier("xlnet")
     before = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     config = Finetune(epochs=1, lr=0.01, warmup=0, weight_decay=0, layer_decay=0.5, lm_weight=0)
-    fit(model, [encoded(9), encoded(6)], torch.tensor([0.0, 1]), config, 1, lambda update: None)
+    fit(model, [encoded(9), encoded(6)], torch.tensor([0.0, 1]), config, 1, Context())
     moved = {name: float((tensor - before[name]).abs().max()) for name, tensor in model.state_dict().items()}
     rates = {"model.embedding.weight": 0.0025, "model.layers.0.up.weight": 0.005, "model.layers.1.up.weight": 0.01}
     rates |= {"model.pooler.0.weight": 0.01, "head.weight": 0.01, "model.query": 0}

@@ -10,7 +10,8 @@ from pipeline.evaluation.attention_maps import maps_of
 from pipeline.exchange.layouts import other_way, views
 from pipeline.models.base import build_model, count_parameters
 from pipeline.models.bert import BERT
-from pipeline.models.encoder import Text, pick
+from pipeline.models.encoder import Text
+from pipeline.models.span import pick
 from tests.helpers import ENCODERS, randomise
 
 V, SEP, CLS, MASK = 40, 37, 38, 39

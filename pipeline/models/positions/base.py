@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
+from pipeline.models.mixing import ByPosition
 from pipeline.models.span import Span
 
 
@@ -22,7 +23,7 @@ class Positions(nn.Module):
         """q is [B, H, T, d], and k is [B, H, K, d]."""
         return q, k
 
-    def scores(self, q: Tensor, span: Span) -> Tensor | None:
+    def scores(self, q: Tensor, span: Span) -> ByPosition:
         """What to add to the scores [B, H, T, K], before they are scaled."""
         return None
 

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
+from pipeline.models.dropout import Dropout
+from pipeline.models.mixing import ByPosition
 from pipeline.models.positions.base import Positions, per_head, sinusoid
 from pipeline.models.span import Span
 
@@ -16,12 +18,15 @@ class Relative(Positions):
         self.u = nn.Parameter(torch.empty(config.heads, 1, per_head(config)))
         self.v = nn.Parameter(torch.empty(config.heads, 1, per_head(config)))
         self.w_r = nn.Linear(config.width, config.heads * per_head(config), bias=False)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def on_queries_and_keys(self, q: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
         return q + self.u, k  # terms (a) and (c)
 
-    def scores(self, q: Tensor, span: Span) -> Tensor:
-        encodings = sinusoid(span.distances, self.w_r.in_features).to(self.v.dtype)
-        r = self.w_r(self.dropout(encodings)).unflatten(-1, (q.size(1), -1))
-        return span.shift(torch.einsum("bhtd,whd->bhtw", q + self.v, r))  # terms (b) and (d)
+    def encodings(self, distances: Tensor) -> Tensor:
+        """W_R R, as [H, distances, d]."""
+        waves = sinusoid(distances, self.w_r.in_features).to(self.v.dtype)
+        return self.w_r(self.dropout(waves)).unflatten(-1, (len(self.v), -1)).transpose(0, 1)
+
+    def scores(self, q: Tensor, span: Span) -> ByPosition:
+        return span.shift((q + self.v) @ self.encodings(span.distances).mT)  # terms (b) and (d)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
+from pipeline.models.mixing import Factors
 from pipeline.models.positions.base import per_head
 from pipeline.models.positions.relative import Relative
 from pipeline.models.span import Span
@@ -14,28 +15,22 @@ from pipeline.models.span import Span
 
 @dataclass(frozen=True, kw_only=True)
 class Scattered(Span):
-    """Each row has queries at its own places, and its own mask. The tensors are [B, 1, Q, K]."""
+    """Each row has its Q queries at its own places among the last T of the K keys, and its own mask [B, 1, Q, K]."""
 
-    index: Tensor  # of i - j in `distances`
-    same_segment: Tensor
+    places: Tensor  # [B, Q], among the keys
+    segments: Tensor  # [B, K, 3], one-hot
+    backwards: Tensor | None  # [B]
 
     @classmethod
-    def at(cls, places: Tensor, visible: Tensor, same_segment: Tensor, backwards: Tensor | None) -> Self:
-        """A reversed row has its distances negated, so that they are those of the text as it was written."""
-        K = visible.size(-1)
-        distance = places[..., None] - torch.arange(K, device=places.device)
-        if backwards is not None:
-            distance = torch.where(backwards[:, None, None], -distance, distance)
+    def at(cls, places: Tensor, T: int, visible: Tensor, segments: Tensor, backwards: Tensor | None) -> Self:
         return cls(
             visible[:, None],
-            torch.arange(1 - K, K, device=places.device),
+            torch.arange(visible.size(-1) - 1, -T, -1, device=places.device),
             blind=~visible.any(-1, keepdim=True)[:, None],
-            index=(distance + K - 1)[:, None],
-            same_segment=same_segment[:, None],
+            places=places,
+            segments=segments[..., None] == torch.arange(3, device=places.device),
+            backwards=backwards,
         )
-
-    def shift(self, scores: Tensor) -> Tensor:
-        return scores.gather(-1, self.index.expand(-1, scores.size(1), -1, -1))
 
 
 class RelativeSegments(Relative):
@@ -44,7 +39,18 @@ class RelativeSegments(Relative):
         self.b = nn.Parameter(torch.empty(config.heads, 1, per_head(config)))
         self.s = nn.Parameter(torch.empty(config.heads, per_head(config), 2))  # for the same segment, and another
 
-    def scores(self, q: Tensor, span: Span) -> Tensor:
+    def scores(self, q: Tensor, span: Span) -> Factors:
         assert isinstance(span, Scattered)
-        same, other = ((q + self.b) @ self.s).chunk(2, -1)
-        return super().scores(q, span) + (same - other) * span.same_segment  # the softmax ignores `other` on all keys
+        if span.backwards is None:
+            r = self.encodings(span.distances)
+        else:  # a reversed row has its distances negated, so that they are those of the text as it was written
+            K, W = span.visible.size(-1), len(span.distances)
+            both = self.encodings(torch.arange(K - 1, -K, -1, device=q.device))
+            which = torch.stack([~span.backwards, span.backwards], 1).to(both.dtype)
+            r = torch.tensordot(which, torch.stack([both[:, :W], both[:, -W:].flip(1)]), 1)
+        same, other = ((q + self.b) @ self.s).chunk(2, -1)  # the softmax ignores `other` on all keys
+        keys = span.segments.to(same.dtype)
+        queries = (same - other) * keys.gather(1, span.places[..., None].expand(-1, -1, 3))[:, None]
+        B, H, K = *q.shape[:2], keys.size(1)
+        first = K - 1 - span.places  # the query at i reads the K distances from i downwards
+        return Factors(q + self.v, r.expand(B, -1, -1, -1), first, queries, keys[:, None].expand(-1, H, -1, -1))

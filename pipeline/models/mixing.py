@@ -1,0 +1,56 @@
+"""softmax((q k' + by_position) / sqrt(d) + hidden) v: as the papers write it, and the fast ways to the same.
+
+q is [B, H, T, d]; k and v are [B, H, K, d]. `by_position` is [B, H, T, K], and `hidden` is -inf where a key is not
+seen and else 0; both may lack axes.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pipeline.models.blockwise import Blockwise
+from pipeline.models.dropout import by_hand
+
+
+class Factors(NamedTuple):
+    """Scores by position that are not yet multiplied out: queries[i] . table[first[i] + j] + left[i] . right[j]."""
+
+    queries: Tensor  # [B, H, T, d]
+    table: Tensor  # [B, H, distances, d]
+    first: Tensor  # [B, T]
+    left: Tensor  # [B, H, T, n]
+    right: Tensor  # [B, H, K, n]
+
+    def scores(self) -> Tensor:
+        index = self.first[:, None, :, None] + torch.arange(self.right.size(2), device=self.first.device)
+        by_distance = (self.queries @ self.table.mT).gather(-1, index.expand(-1, self.queries.size(1), -1, -1))
+        return by_distance + self.left @ self.right.mT
+
+
+ByPosition = Tensor | Factors | None
+
+
+def plain_weights(q: Tensor, k: Tensor, by_position: ByPosition, hidden: Tensor) -> Tensor:
+    by_position = by_position.scores() if isinstance(by_position, Factors) else by_position
+    scores = q @ k.mT if by_position is None else q @ k.mT + by_position
+    return (scores / math.sqrt(q.size(-1)) + hidden).softmax(-1)
+
+
+def mix(q: Tensor, k: Tensor, v: Tensor, by_position: ByPosition, hidden: Tensor | None, dropout: float) -> Tensor:
+    """With no `hidden`, several queries see what precedes them and themselves, and a single one sees all."""
+    causal, scale, shape = hidden is None and q.size(2) > 1, q.size(-1) ** -0.5, (*q.shape[:3], k.size(2))
+    # PyTorch's fused kernel for the CPU takes no dropout, and no bias that needs a gradient.
+    slow = dropout or isinstance(by_position, Factors) or (by_position is not None and by_position.requires_grad)
+    if slow and by_hand(q) and q.numel():
+        hidden = q.new_full(shape[2:], -math.inf if causal else 0).triu(1) if hidden is None else hidden
+        if isinstance(by_position, Factors):
+            q, k = torch.cat([q, by_position.left], -1), torch.cat([k, by_position.right], -1)
+            return Blockwise.apply(q, k, v, *by_position[:3], hidden.expand(shape), dropout, scale)
+        by_position = None if by_position is None else by_position.expand(shape)
+        return Blockwise.apply(q, k, v, by_position, None, None, hidden.expand(shape), dropout, scale)
+    if by_position is not None and hidden is not None:
+        hidden = hidden.add(by_position.scores() if isinstance(by_position, Factors) else by_position, alpha=scale)
+    return F.scaled_dot_product_attention(q, k, v, hidden, dropout, is_causal=causal)
