@@ -281,13 +281,31 @@ class Study(Training):
     claims: dict[Name, Claim] = {}
 
 
+class Slurm(Frozen):
+    """What each job of `lm-ablate run --slurm` asks for."""
+
+    partition: str = ""
+    account: str = ""
+    nodes: PositiveInt = 1
+    gpus: NonNegativeInt = 0  # on each node; each is a rank
+    cpus: PositiveInt | None = None  # for each rank; by default `threads`
+    memory_gb: PositiveInt | None = None  # on each node
+    minutes: Annotated[int, Field(ge=5)] = 240  # at this limit a job is queued again, and resumes
+    setup: list[str] = []  # shell lines, such as `module load cuda`
+    options: dict[str, str | int | bool] = {}  # more of sbatch's
+
+
 class Compute(Frozen):
     """How the work is done. Changing these reruns nothing."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     workers: Literal["auto"] | PositiveInt = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # of training
+    compile: bool = False  # each block, with torch.compile
+    recompute: bool = False  # each block's activations in the backward pass, to save memory
     checkpoint_seconds: NonNegativeFloat = 30.0
     storage: str = ""  # Optuna's: a journal file or a database URL
+    slurm: Slurm = Slurm()
 
 
 class Profile(Frozen):

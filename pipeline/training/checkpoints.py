@@ -13,6 +13,7 @@ import torch
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from pipeline.common.files import FORMAT, check_format, replacing
+from pipeline.training import ranks
 
 STOPPED = 128 + signal.SIGTERM
 
@@ -26,7 +27,7 @@ def latest_checkpoint(folder: Path) -> Path | None:
         except (zipfile.BadZipFile, EOFError, ValueError):
             whole = False
         if whole:
-            check_format(torch.load(path, map_location="cpu", weights_only=True), path)
+            check_format(torch.load(path, map_location="cpu", weights_only=True, mmap=True), path)
             return path
         print(f"warning: {path} is damaged, so the run goes back to before it.", file=sys.stderr)
         path.unlink()
@@ -58,10 +59,11 @@ class Checkpoints(pl.Callback):
         if trainer.global_step == self.step:  # in the middle of an accumulated step
             return
         self.step = trainer.global_step
-        if self.stopping or time.monotonic() - self.saved >= self.seconds:
-            trainer.save_checkpoint(self.folder / f"{self.step:09}.ckpt", weights_only=False)
-            for old in sorted(self.folder.glob("*.ckpt"))[:-2]:
-                old.unlink()
-            self.saved = time.monotonic()
-        if self.stopping:
+        if not ranks.any_of(self.stopping or time.monotonic() - self.saved >= self.seconds):
+            return
+        trainer.save_checkpoint(self.folder / f"{self.step:09}.ckpt", weights_only=False)
+        for old in sorted(self.folder.glob("*.ckpt"))[:-2] if ranks.rank() == 0 else []:
+            old.unlink()
+        self.saved = time.monotonic()
+        if ranks.any_of(self.stopping):  # a signal may reach one rank alone
             raise SystemExit(STOPPED)

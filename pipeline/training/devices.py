@@ -1,8 +1,11 @@
-"""Choosing the device of a job."""
+"""Choosing the device of a job, and its precision."""
+
+import time
 
 import torch
 
 from pipeline.common.errors import UserError
+from pipeline.config.settings import Compute
 from pipeline.training.jobs import Context
 
 
@@ -16,3 +19,37 @@ def prepare_device(context: Context, threads: int) -> torch.device:
     if not present[name]:
         raise UserError(f"compute.device is {name}, but PyTorch finds no such device here. Set it to auto.")
     return torch.device(name, context.slot % torch.cuda.device_count()) if name == "cuda" else torch.device(name)
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+def uses_bfloat16(device: torch.device, compute: Compute) -> bool:
+    """Unless stated, only on a GPU that has it in hardware: emulated, it is many times slower than float32."""
+    if compute.precision != "auto":
+        return compute.precision == "bfloat16"
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+def mixed_precision(device: torch.device, compute: Compute) -> torch.autocast:
+    """For training's forward passes. Weights stay in float32, and so does all scoring."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=uses_bfloat16(device, compute))
+
+
+def finished_at(device: torch.device) -> float:
+    """The time, once the device has done all that it was asked."""
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+    return time.perf_counter()
+
+
+def matrix_peak(device: torch.device, compute: Compute) -> float:
+    """Operations a second: the best of some large matrix products."""
+    size, times = 1024 if device.type == "cpu" else 8192, []
+    a = torch.randn(size, size, device=device, dtype=torch.bfloat16 if uses_bfloat16(device, compute) else None)
+    for _ in range(12):
+        started = finished_at(device)
+        a @ a
+        times.append(finished_at(device) - started)
+    return 2 * size**3 / min(times)

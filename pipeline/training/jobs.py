@@ -61,6 +61,9 @@ class Job:
     def unfinished(self) -> Path:
         return self.folder.with_suffix(".unfinished")
 
+    def run(self, context: Context) -> None:
+        resolve_name(self.target)(self.unfinished, context, **self.arguments)
+
 
 @dataclass(frozen=True)
 class Placed:
@@ -71,16 +74,17 @@ class Placed:
     part: Part
 
 
-def execute(job: Job, context: Context) -> None:
+def execute(job: Job, context: Context, announce: Callable[[bool], bool] = bool) -> None:
+    """`announce` passes on whether there is work to do, and may tell other ranks so."""
     job.folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(job.folder.with_suffix(".lock")):
-        if job.folder.exists():
+        if not announce(not job.folder.exists()):
             return
         about = {"format": FORMAT, "key": job.key, "label": job.label, "identity": job.identity}
         write_json(job.unfinished / "job.json", about | {"provenance": provenance()})
         _drop_abandoned(job)
         started = time.time()
-        resolve_name(job.target)(job.unfinished, context, **job.arguments)
+        job.run(context)
         write_json(job.unfinished / "timings.json", {"started": started, "ended": time.time()})
         shutil.rmtree(job.unfinished / "checkpoints", ignore_errors=True)
         job.unfinished.rename(job.folder)

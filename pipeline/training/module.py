@@ -1,5 +1,6 @@
 """The Lightning module that pretrains any family on any objective."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,51 +8,75 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
+from pipeline.common.errors import require
 from pipeline.common.hashing import derive_seed
 from pipeline.config.settings import Pretrain
 from pipeline.models.base import LanguageModel
 from pipeline.models.span import Memory
 from pipeline.objectives.base import Batch, Objective
+from pipeline.training import ranks
 from pipeline.training.optimiser import SCHEDULES, build_optimiser
+
+Item = tuple[Batch, int, int]  # a piece of a batch, its number, and how many targets the whole batch has
 
 
 class Pretraining(pl.LightningModule):
-    """Data and dropout follow from the seed and the step, so a checkpoint needs no loader or random state."""
+    """Data and dropout follow from the seed and the step, so a checkpoint needs no loader or random state.
+
+    Every rank makes the whole batch, and keeps to its own pieces of it.
+    """
 
     def __init__(self, model: LanguageModel, objective: Objective, config: Pretrain, seed: int) -> None:
         super().__init__()
         self.model, self.objective, self.config, self.seed = model, objective, config, seed
+        self.count = math.lcm(config.accumulate, ranks.count())  # of the pieces
+        problem = f"is {config.batch}, which {ranks.count()} ranks cannot share. Use a number of ranks that divides it."
+        require(config.batch % self.count == 0, "pretrain.batch", problem)
+        each = self.count // ranks.count()
+        self.own = range(ranks.rank() * each, (ranks.rank() + 1) * each)
         self.first_step = 0
-        self.step_loss = torch.zeros(())  # of the step under way, or just ended
-        self.memories: list[Memory] = [[] for _ in range(config.accumulate)]  # one for each piece's rows
+        self.step_loss = torch.zeros(())  # this rank's share, of the step under way or just ended
+        self.memories: dict[int, Memory] = {number: [] for number in self.own}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["memories"] = self.memories
+        own = [[layer.cpu().clone() for layer in memory] for memory in self.memories.values()]
+        checkpoint["memories"] = [memory for each in ranks.gathered(own) for memory in each]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.first_step, self.memories = checkpoint["global_step"], checkpoint["memories"]
+        """It may have been cut into other pieces, by another number of ranks."""
+        self.first_step, rows = checkpoint["global_step"], self.model.memory_rows
+        layers = [torch.cat(each, rows).chunk(self.count, rows) for each in zip(*checkpoint["memories"], strict=True)]
+        self.memories = {number: [layer[number].contiguous() for layer in layers] for number in self.own}
+        seen = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]  # Lightning ends a step by this count
+        for counts in (seen["total"], seen["current"]):
+            counts.update(dict.fromkeys(counts, self.first_step * len(self.own)))
 
-    def train_dataloader(self) -> Iterator[tuple[Batch, int, int]]:
-        """Each step's batch in `accumulate` pieces, with the piece's number and the whole step's targets."""
+    def train_dataloader(self) -> Iterator[Item]:
         for step in range(self.first_step, self.config.steps):
             batch = self.objective.batch(step)
             targets = int((batch["targets"] >= 0).sum())
-            for number, piece in enumerate(self.pieces(batch)):
+            for number, piece in self.pieces(batch).items():
                 yield piece, number, targets
 
-    def pieces(self, batch: Batch) -> list[Batch]:
-        count = self.config.accumulate
-        return [{name: tensor.chunk(count)[n] for name, tensor in batch.items()} for n in range(count)]
+    def pieces(self, batch: Batch) -> dict[int, Batch]:
+        chunks = {name: tensor.chunk(self.count) for name, tensor in batch.items()}
+        return {number: {name: each[number] for name, each in chunks.items()} for number in self.own}
 
-    def training_step(self, item: tuple[Batch, int, int]) -> Tensor:
-        batch, number, targets = item
-        if number == 0:
-            torch.manual_seed(derive_seed(self.seed, "dropout", self.global_step))
-        memory = [each.to(self.device) for each in self.memories[number]]  # a checkpoint's is on the CPU
-        loss, self.memories[number] = self.objective.loss(self.model, batch, memory)
+    def transfer_batch_to_device(self, batch: Item, device: torch.device, dataloader_idx: int) -> Item:
+        return batch  # `loss` does that
+
+    def loss(self, piece: Batch, memory: Memory) -> tuple[Tensor, Memory]:
+        device, stay = self.model.device, self.objective.on_host
+        piece = {name: each if name in stay else each.to(device, non_blocking=True) for name, each in piece.items()}
+        return self.objective.loss(self.model, piece, [layer.to(device) for layer in memory])
+
+    def training_step(self, item: Item) -> Tensor:
+        piece, number, targets = item
+        torch.manual_seed(derive_seed(self.seed, "dropout", self.global_step, number))
+        loss, self.memories[number] = self.loss(piece, self.memories[number])
         share = loss / targets  # every target weighs the same
-        self.step_loss = share.detach() + (self.step_loss if number else 0)
-        return share * self.config.accumulate  # Lightning divides by this again
+        self.step_loss = share.detach() + (self.step_loss if number > self.own[0] else 0)
+        return share * self.count  # Lightning takes the mean over pieces and ranks
 
     def configure_optimizers(self) -> Any:
         optimiser, schedule = build_optimiser(

@@ -10,6 +10,7 @@ from pipeline.common.errors import require
 from pipeline.models.span import Memory
 from pipeline.models.weights import save_weights
 from pipeline.objectives.base import Batch
+from pipeline.training import ranks
 from pipeline.training.jobs import Context, Update
 from pipeline.training.meter import Meter, require_finite
 from pipeline.training.module import Pretraining
@@ -24,7 +25,7 @@ class Recorder(pl.Callback):
         self.history: list[dict[str, float]] = []
 
     def state_dict(self) -> dict[str, Any]:
-        return {"history": self.history, "losses": self.meter.losses}
+        return {"history": self.history, "losses": self.meter.read()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.history, self.meter.losses = state["history"], state["losses"]
@@ -40,14 +41,15 @@ class Recorder(pl.Callback):
         if trainer.global_step == self.step:  # in the middle of an accumulated step
             return
         self.step, config = trainer.global_step, self.module.config
-        if update := self.meter.add(self.step, float(self.module.step_loss), config.batch * config.length):
+        if update := self.meter.add(self.step, self.module.step_loss, config.batch * config.length):
             self._record(update)
         if self.step in self.snapshot_steps:
             self._snapshot()
 
     def _snapshot(self) -> None:
         loss = require_finite(self._held_out_loss(), self.step, "pretrain")
-        save_weights(self.module.model, self.folder / self.weights_file(self.step))
+        if ranks.rank() == 0:
+            save_weights(self.module.model, self.folder / self.weights_file(self.step))
         self._record(Update(self.step, self.steps, {"held_out_loss": loss}))
 
     def weights_file(self, step: int) -> str:
@@ -55,18 +57,18 @@ class Recorder(pl.Callback):
 
     @torch.no_grad()
     def _held_out_loss(self) -> float:
+        """Each row is scored by one rank alone."""
         module, total, targets = self.module, 0.0, 0
-        memories: list[Memory] = [[] for _ in module.memories]  # training's own stay untouched
+        memories: dict[int, Memory] = {number: [] for number in module.own}  # training's own stay untouched
         module.eval()
         for batch in self.valid:
-            for n, piece in enumerate(module.pieces(batch)):
-                on_device = {name: tensor.to(module.device) for name, tensor in piece.items()}
-                loss, memories[n] = module.objective.loss(module.model, on_device, memories[n])
+            for number, piece in module.pieces(batch).items():
+                loss, memories[number] = module.loss(piece, memories[number])
                 total += float(loss)
             targets += int((batch["targets"] >= 0).sum())
         module.train()
         require(targets, "pretrain.valid_batches", "holds no masked token to score. Raise it.")
-        return total / targets
+        return sum(ranks.gathered(total)) / targets
 
     def _record(self, update: Update) -> None:
         self.history.append({"step": update.step} | update.metrics)

@@ -5,23 +5,30 @@ import multiprocessing
 import os
 import platform
 import re
+import shutil
 import signal
+import subprocess
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import cycle
 from multiprocessing import forkserver, resource_tracker
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any, Protocol
 
+from filelock import FileLock, Timeout
 from joblib import cpu_count
 
 from pipeline.common.errors import Diverged, UserError, in_words
 from pipeline.config.settings import Compute
 from pipeline.training.jobs import Context, Job, Update, execute
 
+SEATS = "LM_ABLATE_SEATS"  # `lm-ablate run` names a folder in this variable
 GRACE_SECONDS = 120  # for a stopped worker to end its step and write a checkpoint
 LESS_MEMORY = "lower compute.workers or raise `accumulate`. The same command takes the work up again."
 
@@ -37,6 +44,22 @@ def unfinished(jobs: Sequence[Job]) -> list[Job]:
     return [job for job in jobs if first[job.key] is job and not job.folder.exists()]
 
 
+def worker_count(compute: Compute, threads: int) -> int:
+    """Unless stated: one for each GPU, or else as many as fill the cores."""
+    if compute.workers != "auto":
+        return compute.workers
+    return (compute.device in ("auto", "cuda") and _gpu_count()) or max(1, cpu_count() // threads)
+
+
+@cache
+def _gpu_count() -> int:
+    """Those that PyTorch can use. To ask takes seconds, so not where there is no driver."""
+    if not (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):
+        return 0
+    asked = [sys.executable, "-c", "import torch; print(torch.cuda.device_count())"]
+    return int(subprocess.run(asked, capture_output=True, text=True).stdout.strip() or 0)
+
+
 def run_jobs(
     jobs: Sequence[Job], compute: Compute, threads: int, observers: Sequence[Observer] = (), later: Sequence[str] = ()
 ) -> None:
@@ -45,9 +68,9 @@ def run_jobs(
     `later` names the modules of this process's later jobs, so that they too are imported only once.
     """
     waiting = unfinished(jobs)
-    count = max(1, cpu_count() // threads) if compute.workers == "auto" else compute.workers
+    count = worker_count(compute, threads) if waiting else 0
     modules = sorted({job.target.partition(":")[0] for job in waiting}.union(later))
-    with _workers(min(count, len(waiting)), compute, modules) as idle:
+    with _workers(min(count, len(waiting)), compute.model_copy(update={"workers": count}), modules) as idle:
         busy: dict[Any, Job] = {}
         while waiting or busy:
             while waiting and idle:
@@ -117,13 +140,14 @@ def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str,
     threading.Thread(target=_die_with_parent, daemon=True).start()
     os.environ.clear()  # the fork server's is as old as the server
     os.environ.update(environment)
-    _keep_freed_memory()
+    keep_freed_memory()
     with suppress(EOFError, ConnectionError):
         while True:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a failed job may have left its own handler
             job = pipe.recv()
             try:
-                execute(job, Context(compute, slot, pipe.send))
+                with _seat(slot, int(compute.workers)) as seat:
+                    execute(job, Context(compute, seat, pipe.send))
                 pipe.send(None)
             except (UserError, OSError) as error:
                 pipe.send((Diverged if isinstance(error, Diverged) else UserError)(f"{job.label}: {in_words(error)}"))
@@ -134,13 +158,30 @@ def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str,
                     pipe.send(RuntimeError(f"{job.label} failed in its worker:\n{traceback.format_exc()}"))
 
 
+@contextmanager
+def _seat(slot: int, count: int) -> Iterator[int]:
+    """Stages that run side by side share `count` seats, so that together they have no more jobs at work than one."""
+    if not (folder := os.environ.get(SEATS)):
+        yield slot
+        return
+    for seat in cycle(range(count)):
+        try:
+            held = FileLock(Path(folder, str(seat))).acquire(blocking=False)
+        except Timeout:
+            time.sleep(0.05 / count)
+            continue
+        with held:
+            yield seat
+        return
+
+
 def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Or else glibc hands each step's tensors back to the system, and the next step faults their pages in."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # mallopt(3)
