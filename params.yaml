@@ -1,6 +1,6 @@
 # What to run. docs/settings.md explains every key.
 # Later levels override earlier ones: study, the profile's changes to it, run, the profile's changes to that, row.
-profile: quick # smoke, quick or small
+profile: quick # smoke, quick, small, gpu or paper
 seeds: 4
 format: 1
 
@@ -148,7 +148,10 @@ studies:
              adaptive: {cutoffs: [20000, 40000, 200000]}},
      pretrain: {objective: segments, steps: 200000, batch: 60, length: 150,
                 lr: 2.5e-4, warmup: 0, clip: 0.25, weight_decay: 0},
-     perplexity: {lengths: [640], clamp: 400}, rows: {full: {run: txl-wikitext103, label: Transformer-XL Standard}}}
+     perplexity: {lengths: [640], clamp: 400},
+     rows: {full: {run: txl-wikitext103, label: Transformer-XL Standard},
+            large: {enabled: false, run: txl-wikitext103-large, label: Transformer-XL Large,
+                    perplexity: {lengths: [1600], segment: 128, clamp: 1000}}}}
   txl-text8:
     {enabled: false, paper: transformer-xl, table: Table 3, corpus: {source: text8}, tokenizer: {kind: character},
      model: {family: txl, memory: 768, layers: 24, width: 1024, heads: 8, inner: 3072, dropout: 0.15},
@@ -254,6 +257,11 @@ runs:
   txl-wikitext2: {study: txl-wikitext2}
   txl-enwik8: {study: txl-enwik8}
   txl-wikitext103: {study: txl-wikitext103}
+  txl-wikitext103-large: # 16 layers give the published 257M; the authors' script has 18, which give 285M
+    {study: txl-wikitext103, enabled: false,
+     model: {memory: 384, width: 1024, heads: 16, inner: 4096, dropout: 0.2, attention_dropout: 0.2,
+             adaptive: {shrink: 4}},
+     pretrain: {steps: 4000000, batch: 128, accumulate: 8, length: 384, warmup: 0.004}}
   txl-text8: {study: txl-text8}
   txl-1bw: {study: txl-1bw}
 
@@ -430,3 +438,195 @@ profiles:
           - {run: txl-lstm, model: {width: 64, inner: 164}}
           - {run: txl-lstm, model: {width: 96, inner: 246}}
           - {run: txl-lstm, model: {width: 128, inner: 328}}
+
+  gpu: # about a day a study on one GPU, by `lm-ablate plan --device a100`. Never run, and not tuned
+    seeds: 6
+    compute: {checkpoint_seconds: 600, slurm: {gpus: 1, cpus: 4, memory_gb: 32}}
+    studies:
+      gpt1:
+        corpus: {source: wikitext-103}
+        tokenizer: {vocabulary: 16384}
+        probes: {train: 8000, test: 3000, words: 12}
+        model: {layers: 6, width: 512, heads: 8, inner: 2048, context: 256, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 60000, batch: 64, length: 256, lr: 5e-4, warmup: 0.03, snapshots: 10}
+        finetune: {epochs: 3, length: 256, examples: null, lr: 1e-4, warmup: 0.02}
+        tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, wnli, snli, scitail, race, word-order]
+        optional_tasks: [story-cloze]
+        layer_transfer: {tasks: [mnli, race]}
+        zero_shot: {tasks: [cola, sst2, race, dprd], examples: null}
+        claims:
+          {pretraining-helps: {column: Avg. Score}, transformer-beats-lstm: {column: Avg. Score},
+           aux-lm-helps: {column: MNLI}}
+      gpt2: # the paper's layers over 3, and its widths over 2
+        corpus: {source: wikitext-103}
+        tokenizer: {vocabulary: 16384}
+        probes: {words: 16}
+        model: {context: 512, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 25000, batch: 64, accumulate: 2, length: 512, lr: 6e-4, warmup: 0.04}
+        perplexity: {characters: null, stride: 256}
+        tasks: [lambada, wikitext-2, wikitext-103, wikitext-raw, ptb, enwik8, wsc273, cnn-dailymail, wmt14-en-fr,
+                wmt14-fr-en, natural-questions, last-word]
+        optional_tasks: [cbt-cn, cbt-ne, text8, one-billion-word, coqa]
+        rows: {released: {enabled: true}}
+      gpt2-117m:
+        {enabled: true,
+         prompting: {first: {cnn-dailymail: 11490, wmt14-en-fr: 3003, wmt14-fr-en: 3003, natural-questions: 3610}}}
+      txl:
+        corpus: {source: wikitext-103}
+        tokenizer: {vocabulary: 16384}
+        model: {memory: 64, layers: 6, width: 384, heads: 6, inner: 1536, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 40000, batch: 256, length: 64, lr: 7e-4, warmup: 0.03}
+        perplexity: {characters: null, lengths: [64, 128, 192, 256, 320], stride: 4, streams: 128}
+        recl: {first: 50, step: 50, longest: 400}
+        speed: {lengths: [400, 900, 1400, 1900]}
+        rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
+      txl-shuffled:
+        corpus: {source: wikitext-103}
+        tokenizer: {vocabulary: 16384}
+        model: {memory: 32, layers: 8, width: 512, heads: 8, inner: 2048, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 60000, batch: 512, length: 32, lr: 7e-4, warmup: 0.03}
+        perplexity: {characters: null, lengths: [32, 64, 128], streams: 128}
+      xlnet:
+        corpus: {source: wikitext-103}
+        tokenizer: {vocabulary: 16384}
+        probes: {test: 3000, words: 12}
+        model: {memory: 189, layers: 6, width: 384, heads: 6, inner: 1536, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 50000, batch: 64, length: 252, cut: sentence, lr: 5e-4, warmup: 0.04}
+        finetune: {epochs: 2, length: 252, lr: 1e-4, summary: last}
+        tasks: [race, squad2, mnli, sst2, word-order, cloze]
+        claims: # on the paper's own columns
+          {xlnet-beats-bert: {column: MNLI-m}, backbone-helps: {column: MNLI-m}, permutation-beats-dae: {column: MNLI-m},
+           memory-helps: {column: RACE}, spans-help: {column: MNLI-m}, bidirectional-data-helps: {column: MNLI-m},
+           next-sentence-hurts: {column: MNLI-m}}
+      xlnet-vs-bert:
+        enabled: true
+        corpus: {source: wikitext-103}
+        tokenizer: {vocabulary: 16384}
+        model: {memory: 189, layers: 8, width: 512, heads: 8, inner: 2048, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 100000, batch: 64, length: 252, lr: 4e-4, warmup: 0.02}
+        finetune: {epochs: 3, length: 252, examples: null, lr: 1e-4}
+      txl-ptb: {enabled: true, pretrain: {steps: 8000}}
+      txl-wikitext2: {enabled: true, pretrain: {steps: 15000}}
+      txl-enwik8:
+        {enabled: true, model: {memory: 256, layers: 8, width: 512, heads: 8, inner: 2048, init_std: 0.02},
+         pretrain: {steps: 200000, length: 256, lr: 4e-4, warmup: 0.01}, perplexity: {lengths: [1000], clamp: 400}}
+      txl-wikitext103: {enabled: true}
+    runs:
+      gpt1-lstm: {model: {inner: 1792}, pretrain: {lr: 1e-3}}
+      gpt2-small: {model: {layers: 4, width: 384, heads: 6, inner: 1536}}
+      gpt2-medium: {model: {layers: 8, width: 512, heads: 8, inner: 2048}}
+      gpt2-large: {model: {layers: 12, width: 640, heads: 10, inner: 2560}}
+      gpt2-xl: {model: {layers: 16, width: 800, heads: 10, inner: 3200}}
+      gpt2-released: {enabled: true}
+      txl-large: {model: {layers: 12}}
+      txl-lstm: {model: {inner: 1536}, pretrain: {lr: 1e-3}}
+      txl-long-segment: {enabled: true, pretrain: {length: 88, steps: 29091}}
+      txl-long-segment-half: {enabled: true, pretrain: {length: 86, steps: 29767}}
+    sweeps:
+      memory-xlnet: {grid: {model: {memory: [0, 63, 189, 378]}}}
+      memory-txl: {grid: {model: {memory: [0, 16, 64, 192]}}}
+      attention-length: {grid: {perplexity: {length: [32, 64, 128, 192, 320]}}}
+      lstm-vs-transformer: # against six Transformer layers
+        points:
+          - {run: txl, model: {width: 192, inner: 768}}
+          - {run: txl, model: {width: 384, inner: 1536}}
+          - {run: txl-lstm, model: {width: 192, inner: 768}}
+          - {run: txl-lstm, model: {width: 384, inner: 1536}}
+
+  paper: # the published sizes and schedules, for a cluster. Never run. docs/clusters.md lists what is not published
+    seeds: 5
+    compute: {checkpoint_seconds: 1800, slurm: {gpus: 2, cpus: 4, memory_gb: 128, minutes: 1440}}
+    studies:
+      gpt1:
+        corpus: {source: bookcorpus}
+        tokenizer: {vocabulary: 40478, characters: 200000000}
+        model: {layers: 12, width: 768, heads: 12, inner: 3072, context: 512, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 3400000, batch: 64, accumulate: 2, length: 512, lr: 2.5e-4, warmup: 0.0006, snapshots: 10}
+        finetune: {epochs: 3, length: 512, examples: null, lr: 6.25e-5, warmup: 0.002}
+        tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, wnli, snli, scitail, race]
+        optional_tasks: [story-cloze]
+        layer_transfer: {tasks: [mnli, race]}
+        zero_shot: {tasks: [cola, sst2, race, dprd], examples: null}
+        claims:
+          {pretraining-helps: {column: Avg. Score}, transformer-beats-lstm: {column: Avg. Score},
+           aux-lm-helps: {column: MNLI}}
+      gpt2:
+        corpus: {source: openwebtext}
+        tokenizer: {vocabulary: 50257, characters: 200000000}
+        probes: {words: 16}
+        model: {context: 1024, init_std: 0.02}
+        pretrain: {steps: 200000, batch: 512, accumulate: 128, length: 1024, warmup: 0.01}
+        perplexity: {stride: 512}
+        tasks: [lambada, cbt-cn, cbt-ne, wikitext-2, wikitext-103, wikitext-raw, ptb, enwik8, text8, one-billion-word,
+                wsc273, coqa, cnn-dailymail, wmt14-en-fr, wmt14-fr-en, natural-questions, last-word]
+        rows: {released: {enabled: true}}
+      gpt2-117m:
+        {enabled: true,
+         prompting: {first: {cnn-dailymail: 11490, wmt14-en-fr: 3003, wmt14-fr-en: 3003, natural-questions: 3610}}}
+      txl:
+        corpus: {source: wikitext-103}
+        tokenizer: {kind: word, vocabulary: null}
+        model: {memory: 128, layers: 7, width: 410, heads: 10, inner: 2100, dropout: 0.1, attention_dropout: 0,
+                init_std: 0.02, adaptive: {cutoffs: [20000, 40000, 200000]}}
+        pretrain: {steps: 200000, batch: 60, length: 128, lr: 2.5e-4, warmup: 0}
+        perplexity: {characters: null, lengths: [128, 256, 300, 450, 500, 640], streams: 128}
+        recl: {first: 100, step: 100, longest: 1000}
+        speed: {lengths: [800, 1800, 2800, 3800]}
+        rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
+      txl-shuffled:
+        corpus: {source: one-billion-word, shuffle_sentences: false} # it comes shuffled
+        tokenizer: {kind: word, vocabulary: null, min_count: 3}
+        model: {memory: 32, layers: 20, width: 1024, heads: 8, inner: 4096, init_std: 0.02,
+                adaptive: {cutoffs: [60000, 100000, 640000], shrink: 4, tie_projections: false}}
+        pretrain: {steps: 400000, batch: 224, length: 32, lr: 2.5e-4, warmup: 0.05}
+        perplexity: {characters: null, lengths: [32, 128], segment: 32, streams: 128}
+      xlnet:
+        corpus: {source: openwebtext}
+        tokenizer: {vocabulary: 32000, normalise: nfkc, characters: 200000000}
+        model: {memory: 384, layers: 12, width: 768, heads: 12, inner: 3072, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 1000000, batch: 256, accumulate: 16, length: 512, cut: sentence, lr: 1e-4, warmup: 0.01}
+        finetune: {epochs: 4, accumulate: 8, length: 512, lr: 2e-5, summary: last}
+        tasks: [race, squad2, mnli, sst2, cloze]
+        claims:
+          {xlnet-beats-bert: {column: MNLI-m}, backbone-helps: {column: MNLI-m}, permutation-beats-dae: {column: MNLI-m},
+           memory-helps: {column: RACE}, spans-help: {column: MNLI-m}, bidirectional-data-helps: {column: MNLI-m},
+           next-sentence-hurts: {column: MNLI-m}}
+      xlnet-vs-bert:
+        enabled: true
+        corpus: {source: openwebtext}
+        tokenizer: {vocabulary: 32000, normalise: nfkc, characters: 200000000}
+        model: {memory: 384, layers: 24, width: 1024, heads: 16, inner: 4096, dropout: 0.1, init_std: 0.02}
+        pretrain: {steps: 1000000, batch: 256, accumulate: 32, length: 512, lr: 1e-4, warmup: 0.01}
+        finetune: {epochs: 4, accumulate: 16, length: 512, examples: null, lr: 2e-5}
+      txl-ptb:
+        {enabled: true, pretrain: {steps: 20000, batch: 32, length: 70, lr: 3e-4}, perplexity: {lengths: [512], clamp: 186},
+         model: {memory: 70, layers: 14, width: 380, heads: 10, inner: 900, dropout: 0.3, init_std: 0.02,
+                 adaptive: {cutoffs: [], shrink: 1}}}
+      txl-wikitext2:
+        {enabled: true, pretrain: {steps: 40000, batch: 32, length: 70, lr: 3e-4}, perplexity: {lengths: [512], clamp: 186},
+         model: {memory: 70, layers: 14, width: 380, heads: 10, inner: 900, dropout: 0.3, init_std: 0.02,
+                 adaptive: {cutoffs: [], shrink: 1}}}
+      txl-enwik8:
+        {enabled: true, perplexity: {lengths: [2100], segment: 80, clamp: 820},
+         model: {memory: 512, layers: 12, width: 512, heads: 8, inner: 2048, attention_dropout: 0, init_std: 0.02},
+         pretrain: {steps: 400000, batch: 22, length: 512, lr: 2.5e-4, warmup: 0, weight_decay: 0}}
+      txl-wikitext103: {enabled: true, rows: {large: {enabled: true}}}
+      txl-text8: {enabled: true, pretrain: {accumulate: 16}}
+      txl-1bw: {enabled: true}
+    runs:
+      gpt1-lstm: {model: {inner: 2048}, pretrain: {lr: 2.5e-4}}
+      gpt2-small: {model: {layers: 12, width: 768, heads: 12, inner: 3072}, pretrain: {lr: 6e-4, accumulate: 32}}
+      gpt2-medium: {model: {layers: 24, width: 1024, heads: 16, inner: 4096}, pretrain: {lr: 3e-4, accumulate: 64}}
+      gpt2-large: {model: {layers: 36, width: 1280, heads: 20, inner: 5120}, pretrain: {lr: 2.5e-4}}
+      gpt2-xl: {model: {layers: 48, width: 1600, heads: 25, inner: 6400}, pretrain: {lr: 2e-4}}
+      gpt2-released: {enabled: true}
+      txl-large: {model: {layers: 16, memory: 150}, pretrain: {length: 150}}
+      txl-lstm: {model: {inner: 2048, adaptive: {cutoffs: []}}, pretrain: {lr: 1e-3}}
+      txl-long-segment: {enabled: true, pretrain: {length: 176, steps: 145455}}
+      txl-long-segment-half: {enabled: true, pretrain: {length: 172, steps: 148837}}
+      txl-wikitext103-large: {enabled: true}
+      xlnet-bert: {model: {init_waves: false}, pretrain: {short_start: 0}}
+      xlnet-vs-bert-bert: {model: {init_waves: false}, pretrain: {short_start: 0}}
+    sweeps: # they are in no paper
+      {k: {enabled: false}, span: {enabled: false}, memory-xlnet: {enabled: false}, memory-txl: {enabled: false},
+       attention-length: {enabled: false}, lstm-vs-transformer: {enabled: false}}

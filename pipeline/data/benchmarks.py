@@ -1,21 +1,24 @@
-"""Readers for the language-modelling benchmarks, which come with their own splits.
+"""Readers for the language-modelling benchmarks, which come with their own splits, and for two large corpora.
 
-Each split is one running text. It is cut into documents only so that an interval has independent units.
+Each split is one running text, web pages aside. It is cut into documents so that an interval has independent units.
 """
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from io import BytesIO
+from itertools import islice, pairwise
 from pathlib import Path
 
 from pipeline.common.errors import UserError
-from pipeline.data.packed import open_bytes
-from pipeline.data.text import archive_texts, read_text
+from pipeline.data.packed import Allowance, open_bytes, tar_members
+from pipeline.data.text import archive_texts, decode, read_text
 
 Texts = Iterator[tuple[str, str]]  # a split's name, and the next part of its text
 SECTIONS = 50  # of a text that marks no documents
 # A title has a blank line on both sides; without that rule, some formulas pass for titles.
 WIKITEXT_TITLE = re.compile(r"^ ?\n = [^=\n][^\n]* = ?\n ?\n", re.MULTILINE)
+BOOK_LINES = 1000  # of a section
+HELD_OUT = {"books": 500, "web-pages": 4000}  # sections and pages in each split, of corpora that come with none
 BILLION_WORDS = {
     "train": r"training-monolingual\.tokenized\.shuffled/news\.en-\d{5}-of-00100",
     "test": r"/news\.en\.heldout-00000-of-00050",
@@ -80,9 +83,40 @@ def read_billion_words(files: dict[str, Path]) -> Texts:
         yield from ((split_of(name), section) for section in _sections(text.removesuffix("\n") + "\n", "\n"))
 
 
+def _dealt(texts: Iterable[str], held_out: int) -> Texts:
+    """The first texts are for the test, and the next for validation."""
+    return (("train" if n >= 2 * held_out else ("test", "valid")[n // held_out], text) for n, text in enumerate(texts))
+
+
+def read_books(files: dict[str, Path]) -> Texts:
+    """A sentence a line, and no mark between books. Each held-out split is one stretch, of some dozens of books."""
+
+    def sections(path: Path) -> Iterator[str]:
+        with open_bytes(path) as file:
+            for name, content in tar_members(file, path, Allowance(path)):
+                while name.endswith(".txt") and (lines := list(islice(content, BOOK_LINES))):
+                    yield " ".join(decode(b"".join(lines), f"{path}: {name}").split()) + " "
+
+    return _dealt(sections(*files.values()), HELD_OUT["books"])
+
+
+def read_web_pages(files: dict[str, Path]) -> Texts:
+    """An archive of archives, with a file for each page."""
+
+    def pages(path: Path) -> Iterator[str]:
+        with open_bytes(path) as file:
+            for name, inner in tar_members(file, path, allowance := Allowance(path)):
+                for page, content in tar_members(BytesIO(inner.read()), path, allowance) if name.endswith("xz") else ():
+                    yield decode(content.read(), f"{path}: {name}: {page}").strip()
+
+    return _dealt(filter(None, pages(*files.values())), HELD_OUT["web-pages"])
+
+
 BENCHMARKS: dict[str, Callable[[dict[str, Path]], Texts]] = {
     "wikitext": read_wikitext,
     "lines": read_lines,
     "bytes": read_bytes,
     "billion-words": read_billion_words,
+    "books": read_books,
+    "web-pages": read_web_pages,
 }

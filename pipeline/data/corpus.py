@@ -48,7 +48,7 @@ def deal(names: list[str], held_out: float) -> Iterator[tuple[str, str]]:
 
 def read_benchmark(files: dict[str, Path], reader: str, folder: Path) -> None:
     counts: Counter[str] = Counter()
-    write_corpus(_running(BENCHMARKS[reader](files), counts), folder)
+    write_corpus(_running(BENCHMARKS[reader](files), counts, joined=reader != "web-pages"), folder)
     if empty := [split for split in SPLITS if not counts[split]]:
         raise UserError(f"{', '.join(map(str, files.values()))}: there is no {empty[0]} text. Use a whole copy.")
 
@@ -64,9 +64,11 @@ def shuffle_sentences(folder: Path) -> None:
     write_corpus(_running(texts, Counter()), folder)
 
 
-def _running(texts: Iterable[tuple[str, str]], counts: Counter[str]) -> Iterator[tuple[str, Document]]:
+def _running(
+    texts: Iterable[tuple[str, str]], counts: Counter[str], joined: bool = True
+) -> Iterator[tuple[str, Document]]:
     for split, text in texts:
-        yield split, Document(f"{split} {counts[split]}", text, continues=counts[split] > 0)
+        yield split, Document(f"{split} {counts[split]}", text, continues=joined and counts[split] > 0)
         counts[split] += 1
 
 

@@ -90,13 +90,12 @@ def _unpacked(file: IO[bytes], name: str, allowance: Allowance) -> Iterator[IO[b
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """Read a file that may be compressed to save room. A .tar.gz is itself the published file, and stays packed."""
+    """Read a file that may be compressed to save room. A tar archive is itself the published file, and stays packed."""
     with ExitStack() as stack:
         with _whole(path):
             file = stack.enter_context(path.open("rb"))
-        yield (
-            file if path.name.endswith(".tar.gz") else stack.enter_context(_unpacked(file, str(path), Allowance(path)))
-        )
+        archive = path.name.endswith((".tar.gz", ".tar.bz2", ".tar.xz"))
+        yield file if archive else stack.enter_context(_unpacked(file, str(path), Allowance(path)))
 
 
 def tar_members(file: IO[bytes], path: Path, allowance: Allowance) -> Iterator[tuple[str, IO[bytes]]]:

@@ -1,5 +1,7 @@
 """The language-modelling corpora, their vocabularies, and the order in which they are read."""
 
+import io
+import tarfile
 from collections import Counter
 from itertools import pairwise
 
@@ -9,8 +11,10 @@ import pytest
 from pipeline.common.errors import UserError
 from pipeline.config import settings
 from pipeline.config.catalogue import catalogue
+from pipeline.data import benchmarks
 from pipeline.data.corpus import SPLITS, Document, documents, read_benchmark, shuffle_sentences, split_corpus
 from pipeline.data.held_out import read_held_out, write_held_out
+from pipeline.data.packed import open_bytes
 from pipeline.data.sources import fetch
 from pipeline.data.streams import Streams
 from pipeline.data.text import sentences
@@ -64,6 +68,32 @@ def test_bytes_are_split_in_order_and_none_is_changed(tmp_path):
     assert b"".join(texts.values()) == data and list(map(len, texts.values())) == [1799, 101, 100]
     with pytest.raises(UserError, match="byte 3: this is not UTF-8"):
         read(tmp_path, "bytes", {"enwik8": b"abc\xff" + data})
+
+
+def packed(members, mode):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode=mode) as tar:
+        for name, content in members.items():
+            (info := tarfile.TarInfo(name)).size = len(content)
+            tar.addfile(info, io.BytesIO(content))
+    return file.getvalue()
+
+
+def test_the_two_large_corpora_are_read_from_their_archives(tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmarks, "BOOK_LINES", 2)
+    monkeypatch.setattr(benchmarks, "HELD_OUT", {"books": 1, "web-pages": 1})
+    books = {"books_large_p1.txt": b"a .\nb .\nc .\n", "books_large_p2.txt": b"d .\ne .\nf ."}
+    inner = [packed({"1.txt": b"One\n\npage\n", "2.txt": b" "}, "w:xz"), packed({n: n.encode() for n in "xyz"}, "w:xz")]
+    pages = {f"openwebtext/urlsf_subset00-{n}_data.xz": each for n, each in enumerate(inner)}
+    for source, members, expected in (
+        ("bookcorpus", books, [[("d . e . ", False), ("f . ", True)], [("c . ", False)], [("a . b . ", False)]]),
+        ("openwebtext", pages, [[("y", False), ("z", False)], [("x", False)], [("One\n\npage", False)]]),
+    ):
+        (name,) = catalogue().sources[source].files
+        (path := tmp_path / name).write_bytes(packed(members, f"w:{name.rpartition('.')[2]}"))
+        read_benchmark({name: path}, catalogue().corpora[source].reader, tmp_path)
+        assert [[(d.text, d.continues) for d in documents(tmp_path, split)] for split in SPLITS] == expected
+        with open_bytes(path) as file:
+            assert file.read() == path.read_bytes()  # the published checksum is the archive's
 
 
 def test_one_billion_word_is_read_from_its_archive(tmp_path):

@@ -45,7 +45,7 @@ class Source(Frozen):
 
 
 class Layout(Frozen):
-    reader: Literal["documents", "wikitext", "lines", "bytes", "billion-words"] = "documents"
+    reader: Literal["documents", "wikitext", "lines", "bytes", "billion-words", "books", "web-pages"] = "documents"
     line_ends: bool = False  # each counts as a word
 
 

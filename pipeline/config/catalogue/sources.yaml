@@ -9,6 +9,8 @@ corpora:
   enwik8: {title: enwik8, reader: bytes}
   text8: {title: text8, reader: bytes}
   one-billion-word: {title: One Billion Word, reader: billion-words, line_ends: true}
+  bookcorpus: {title: BookCorpus, reader: books}
+  openwebtext: {title: OpenWebText, reader: web-pages}
 
 sources:
   sotu:
@@ -276,6 +278,18 @@ sources:
     files:
       1-billion-word-language-modeling-benchmark-r13output.tar.gz:
         01ba60381110baf7f189dfd2b8374de371e8c9a340835793f190bdae9e90a34e
+  bookcorpus:
+    credit: Zhu et al. 2015, a sentence a line
+    licence: not established
+    folder: bookcorpus
+    url: https://storage.googleapis.com/huggingface-nlp/datasets/bookcorpus/
+    files: {bookcorpus.tar.bz2: 03a29333b2b35e98a375b6ad7d2f1651835655cd348fb89c864136bce69a964c}
+  openwebtext:
+    credit: Gokaslan and Cohen 2019
+    licence: not established
+    folder: openwebtext
+    url: https://zenodo.org/record/3834942/files/
+    files: {openwebtext.tar.xz: 9fe39d154c5bc67da8c359415372b79510eb1e2edb0d035fe4f7fc3a732b9336}
   wikitext-raw:
     credit: Merity et al. 2016
     licence: CC BY-SA 3.0 and GFDL
