@@ -10,13 +10,14 @@ export MLFLOW_DISABLE_TELEMETRY := true
 
 run: .venv/quick.installed
 	@test -e .git || .venv/bin/dvc config --local core.no_scm true
+	@.venv/bin/lm-ablate plan $(STUDY)
 	.venv/bin/dvc repro report@$(STUDY)
 	@.venv/bin/lm-ablate show $(STUDY)
 	@echo
 	@echo "To go on, first:            . .venv/bin/activate"
 	@echo "  compare the runs:         lm-ablate ui"
 	@echo "  change a setting:         edit params.yaml, then dvc repro report@$(STUDY)"
-	@echo "  run every study:          dvc repro"
+	@echo "  run every study:          lm-ablate run (or dvc repro, a stage at a time)"
 	@echo "  use the papers' data:     set 'profile: small' in params.yaml (hours, and downloads), then dvc repro"
 
 test: .venv/dev.installed

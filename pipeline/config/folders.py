@@ -14,6 +14,7 @@ from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Source
 
 DATA_VARIABLE = "LM_ABLATE_DATA"
+ON_A_NODE = "LM_ABLATE_NODE"  # in a Slurm job of ours, its seed or its number among the workers of a search
 
 
 def anchor() -> Path:

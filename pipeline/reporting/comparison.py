@@ -31,7 +31,7 @@ def compare_rows(study: str, first: str, second: str, column: str) -> dict[str, 
 
     runs = list(dict.fromkeys(plan.rows[row].run for row in rows))
     problem = f"are missing, or older than their settings, data or code. `dvc repro report@{study}` makes them."
-    require(is_fresh(study, runs), "The results", problem)
+    require(is_fresh(runs), "The results", problem)
     results = Results(plan.model_copy(update={"runs": runs}))
     for row in rows:
         require(results.fills(row, column), f"The row {row}", f"has no {column}: no length is above its training's.")

@@ -7,19 +7,30 @@ from pathlib import Path
 
 from pipeline.common.files import read_json
 from pipeline.config.folders import plan_folder
+from pipeline.config.graph import Graph, stem_of
 from pipeline.config.planner import make_plans
 
 
-def is_fresh(study: str, runs: list[str]) -> bool:
-    """The plan files must be those of today's settings, data and code; and DVC must have run them all."""
-    profile, plans = make_plans(Path("params.yaml"))
-    stems = [f"{study}.{stage}" for stage in ("download", "tokenizer", "tokenize", "tasks")]
-    for stem in stems + [f"{run}.{stage}" for run in runs for stage in ("pretrain", "tune", "tune-tasks", "evaluate")]:
-        path = plan_folder(profile) / f"{stem}.json"
-        if not path.exists() or read_json(path) != json.loads(json.dumps(plans[stem].model_dump())):
-            return False
-    if not Path("dvc.yaml").exists():  # the stages were run by hand
-        return True
-    command = [sys.executable, "-m", "dvc", "status", "--json", "--with-deps", *(f"evaluate@{run}" for run in runs)]
-    done = subprocess.run(command, capture_output=True, text=True)
-    return not done.returncode and json.loads(done.stdout).keys() <= {"plan"}
+def replanned(graph: Graph, stages: list[str]) -> set[str]:
+    """Those whose plan files are not what today's settings, data and code give."""
+
+    def same(stage: str) -> bool:
+        path = plan_folder(graph.plans[stage].profile) / f"{stem_of(stage)}.json"
+        return path.exists() and read_json(path) == json.loads(json.dumps(graph.plans[stage].model_dump()))
+
+    return {stage for stage in stages if not same(stage)}
+
+
+def stale_stages(graph: Graph, stages: list[str]) -> set[str]:
+    """Of these stages and those that they need: what is planned anew, what DVC has to run, and all that follows."""
+    stages = graph.upstream(stages)
+    stale = graph.downstream(replanned(graph, stages))
+    if (rest := [stage for stage in stages if stage not in stale]) and Path("dvc.yaml").exists():  # else run by hand
+        command = [sys.executable, "-m", "dvc", "status", "--json", *(rest if len(rest) < 20 else [])]
+        done = subprocess.run(command, capture_output=True, text=True)
+        stale |= graph.downstream(rest if done.returncode else json.loads(done.stdout))
+    return stale.intersection(stages)
+
+
+def is_fresh(runs: list[str]) -> bool:
+    return not stale_stages(Graph(make_plans(Path("params.yaml"))[1]), [f"evaluate@{run}" for run in runs])

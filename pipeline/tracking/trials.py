@@ -1,8 +1,10 @@
 """A search as an MLflow run, with a nested run for each trial."""
 
+import os
 from typing import Any
 
 from pipeline.common.hashing import digest
+from pipeline.config.folders import ON_A_NODE
 from pipeline.tracking.client import Client, Point, RunLog, first_line, warn
 
 STATUS = {"complete": "FINISHED", "pruned": "KILLED", "failed": "FAILED"}
@@ -39,10 +41,10 @@ def log_trials(client: Client, study: str, search: dict[str, Any]) -> int:
 
 
 class TrialLog:
-    """After its first failure it says no more."""
+    """After its first failure it says no more. On a compute node it says nothing: the stage does so later."""
 
     def __init__(self, study: str) -> None:
-        self.study, self.failed = study, False
+        self.study, self.failed = study, ON_A_NODE in os.environ
         self.client: Client | None = None
 
     def update(self, search: dict[str, Any]) -> None:

@@ -21,6 +21,7 @@ from optuna.trial import FrozenTrial, TrialState
 from pipeline.common.errors import Diverged, UserError
 from pipeline.common.files import FORMAT, check_format
 from pipeline.common.hashing import derive_seed, digest
+from pipeline.config.folders import ON_A_NODE
 from pipeline.config.plans import Changes, Space
 from pipeline.config.settings import Range
 from pipeline.config.sweeps import describe
@@ -92,7 +93,7 @@ class Search:
             log.update(self._record())
         record: dict[str, Any] = self._record() | {"importance": self._importance()}
         log.update(record)
-        if not any(trial["state"] == "complete" for trial in record["trials"]):
+        if sum(trial["state"] != "complete" for trial in record["trials"]) == self.count:
             raise UserError(f"Every trial of {self.title} failed. The first: {record['trials'][0]['reason']}")
         return record
 
@@ -107,7 +108,7 @@ class Search:
             elif len(trials) < self.count:
                 trial_id = self.storage.create_new_trial(study_id)
                 number = self.storage.get_trial_number_from_id(trial_id)
-            elif running:
+            elif running and os.environ.get(ON_A_NODE, "1") == "1":  # of Slurm's workers, one waits for the rest
                 time.sleep(0.5)
                 continue
             else:

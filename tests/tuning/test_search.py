@@ -4,7 +4,6 @@ import json
 import math
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -23,7 +22,7 @@ from pipeline.reporting.tuning import on_edge
 from pipeline.tracking.trials import TrialLog
 from pipeline.tuning.search import DIVERGED
 from pipeline.tuning.storage import OWNER, abandoned, open_storage
-from tests.helpers import ROOT, environment
+from tests.helpers import ROOT, environment, free_port
 from tests.tuning.toy import loss, toy
 
 GRID = [{"x": x, "n": n, "kind": "a"} for x in (0.5, 2.0) for n in (1, 2, 3)]
@@ -156,10 +155,8 @@ def postgres():
     if not found:
         pytest.skip("PostgreSQL's server is not installed")
     programs, user = Path(found[0]).parent, "nobody" if os.getuid() == 0 else None  # it refuses to run as root
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-        free.close()
+    with tempfile.TemporaryDirectory() as folder:
+        port = free_port()
         if user:
             shutil.chown(folder, user)
 
