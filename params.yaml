@@ -511,6 +511,10 @@ profiles:
         {enabled: true, model: {memory: 256, layers: 8, width: 512, heads: 8, inner: 2048, init_std: 0.02},
          pretrain: {steps: 200000, length: 256, lr: 4e-4, warmup: 0.01}, perplexity: {lengths: [1000], clamp: 400}}
       txl-wikitext103: {enabled: true}
+      txl-text8:
+        {enabled: true, model: {memory: 256, layers: 8, width: 512, inner: 2048, dropout: 0.1},
+         pretrain: {steps: 100000, length: 256, lr: 4e-4, warmup: 0.01}, perplexity: {lengths: [1000], clamp: 400}}
+      txl-1bw: {enabled: true, model: {layers: 8, width: 512, inner: 2048}, pretrain: {steps: 200000, lr: 4e-4}}
     runs:
       gpt1-lstm: {model: {inner: 1792}, pretrain: {lr: 1e-3}}
       gpt2-small: {model: {layers: 4, width: 384, heads: 6, inner: 1536}}
@@ -579,13 +583,13 @@ profiles:
         model: {memory: 32, layers: 20, width: 1024, heads: 8, inner: 4096, init_std: 0.02,
                 adaptive: {cutoffs: [60000, 100000, 640000], shrink: 4, tie_projections: false}}
         pretrain: {steps: 400000, batch: 224, length: 32, lr: 2.5e-4, warmup: 0.05}
-        perplexity: {characters: null, lengths: [32, 128], segment: 32, streams: 128}
+        perplexity: {characters: null, lengths: [32, 128], segment: 32, clamp_ratio: null, streams: 128}
       xlnet:
         corpus: {source: openwebtext}
         tokenizer: {vocabulary: 32000, normalise: nfkc, characters: 200000000}
         model: {memory: 384, layers: 12, width: 768, heads: 12, inner: 3072, dropout: 0.1, init_std: 0.02}
         pretrain: {steps: 1000000, batch: 256, accumulate: 16, length: 512, cut: sentence, lr: 1e-4, warmup: 0.01}
-        finetune: {epochs: 4, accumulate: 8, length: 512, lr: 2e-5, summary: last}
+        finetune: {epochs: 4, accumulate: 8, length: 512, lr: 2e-5, layer_decay: 1, summary: last}
         tasks: [race, squad2, mnli, sst2, cloze]
         claims:
           {xlnet-beats-bert: {column: MNLI-m}, backbone-helps: {column: MNLI-m}, permutation-beats-dae: {column: MNLI-m},
@@ -597,7 +601,7 @@ profiles:
         tokenizer: {vocabulary: 32000, normalise: nfkc, characters: 200000000}
         model: {memory: 384, layers: 24, width: 1024, heads: 16, inner: 4096, dropout: 0.1, init_std: 0.02}
         pretrain: {steps: 1000000, batch: 256, accumulate: 32, length: 512, lr: 1e-4, warmup: 0.01}
-        finetune: {epochs: 4, accumulate: 16, length: 512, examples: null, lr: 2e-5}
+        finetune: {epochs: 4, accumulate: 16, length: 512, examples: null, lr: 2e-5, layer_decay: 1}
       txl-ptb:
         {enabled: true, pretrain: {steps: 20000, batch: 32, length: 70, lr: 3e-4}, perplexity: {lengths: [512], clamp: 186},
          model: {memory: 70, layers: 14, width: 380, heads: 10, inner: 900, dropout: 0.3, init_std: 0.02,

@@ -16,7 +16,7 @@ import typer
 from tabulate import tabulate
 
 from benchmarks import finetuning, pretraining, scoring
-from benchmarks.shapes import SHAPES
+from benchmarks.shapes import OWN_SHAPES, SHAPES
 from benchmarks.turns import Race, Setup
 from pipeline.common.errors import UserError, one_of, plain_errors
 from pipeline.common.provenance import provenance
@@ -31,6 +31,7 @@ RACES: dict[str, Callable[[Setup, Path], Race]] = {
         for family in pretraining.FAMILIES
         for suffix, shape in SHAPES.items()
     },
+    **{name: partial(pretraining.race, family=name.split("-")[0], shape=shape) for name, shape in OWN_SHAPES.items()},
     **{f"finetune-{f}-{task}": partial(finetuning.race, family=f, task=task) for f, task in finetuning.PEERS},
     **{name: partial(scoring.race, name=name) for name in ("lambada", "choice")},
 }
@@ -71,7 +72,7 @@ def main(
     peak = matrix_peak(device, Compute())
     with TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
         for name in names or [name for name in RACES if device.type == "cuda" or not name.endswith("-base")]:
-            short = name.removesuffix("-dropout") in pretraining.FAMILIES
+            short = name.removesuffix("-dropout").removesuffix("-fused-gelu") in pretraining.FAMILIES
             try:
                 race = RACES[name](Setup(device, threads, turns or (9 if short else 3)), Path(scratch))
                 races[name] = race.record(peak)

@@ -43,7 +43,7 @@ def _inputs(family: str, batch: Batch, specials: Specials) -> Batch:
 def _peer_steps(side: Side, family: str, shape: Shape, config: Pretrain, tokens: Path) -> Iterator[None]:
     store = TokenStore(tokens, "train")
     objective, size = build_objective(store, config, 1), len(store.counts)
-    settings = peer_config(shape.model(family), size + SPECIALS * (family in ("xlnet", "bert")))
+    settings = peer_config(shape.model(family), size + SPECIALS * (family in ("xlnet", "bert")), shape.peer_gelu)
     if family == "xlnet":
         settings.reuse_len, settings.bi_data = reused(config), True
     model = getattr(transformers, FAMILIES[family][0])(settings).to(side.device).train()

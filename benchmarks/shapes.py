@@ -22,6 +22,7 @@ class Shape(NamedTuple):
     dropout: float = 0.0
     length: int = 128
     pieces: int = 4096
+    peer_gelu: str = "gelu_new"  # GPT-2's, as released
 
     def model(self, family: str) -> Model:
         sizes = {"layers": self.layers, "width": self.width, "heads": self.heads, "inner": 4 * self.width}
@@ -37,11 +38,18 @@ SHAPES = {
 }
 
 
-def peer_config(model: Model, vocabulary: int) -> Any:
+OWN_SHAPES = {
+    "txl-base": Shape(layers=16, width=410, heads=10, dropout=0.1, length=150, pieces=32000),
+    "gpt2-fused-gelu": Shape(peer_gelu="gelu_pytorch_tanh"),  # the same function in one kernel, as ours is
+}
+
+
+def peer_config(model: Model, vocabulary: int, gelu: str = "gelu_new") -> Any:
     """As the released models have it, but for the sizes. transformers has no Transformer-XL, but XLNet's `uni` mode."""
     p, common = model.dropout, {"vocab_size": vocabulary, "bos_token_id": 1, "eos_token_id": 1, "pad_token_id": 0}
     if model.family == "gpt2":
         sizes = {"n_layer": model.layers, "n_embd": model.width, "n_head": model.heads, "n_positions": model.context}
+        common["activation_function"] = gelu
         return transformers.GPT2Config(resid_pdrop=p, embd_pdrop=p, attn_pdrop=p, use_cache=False, **sizes, **common)
     if model.family == "bert":
         sizes = {"num_hidden_layers": model.layers, "hidden_size": model.width, "num_attention_heads": model.heads}

@@ -48,3 +48,8 @@ def lean(tmp_path, monkeypatch):
     write_params(tmp_path, LEAN)
     run_stages(tmp_path, DATA_STAGES)
     return tmp_path
+
+
+def pytest_collection_modifyitems(items):
+    """The long ones first, so that two workers end together."""
+    items.sort(key=lambda item: item.path.parent.name != "stages")

@@ -15,10 +15,11 @@ from pipeline.config.plans import EvaluatePlan, PretrainPlan, SweepPlan, TunePla
 from pipeline.config.settings import Profile
 from pipeline.launch.calls import Calls, Stopped
 from pipeline.launch.node import Order
+from pipeline.training.planned import pretraining_jobs
 
 POLL_SECONDS = 5
 LATE_SECONDS = 60  # a shared file system may show a file so long after another machine wrote it
-WARNING_SECONDS = 120  # before the time limit, to write a checkpoint in
+WARNING_SECONDS = 900  # before the time limit, to write a checkpoint in; at most a quarter of it
 
 
 class Cluster:
@@ -27,6 +28,7 @@ class Cluster:
         self.lock, self.asked = threading.Lock(), -float("inf")
         self.queue: dict[str, str] = {}  # name: id
         self.ours: set[str] = set()
+        self.turns: dict[str, threading.Lock] = {}
         storage = os.environ.get("LM_ABLATE_STORAGE") or profile.compute.storage
         problem = "is SQLite, which several nodes must not write. Use a journal file or a database server."
         require(not storage.startswith("sqlite"), "Optuna's storage", problem)
@@ -49,7 +51,15 @@ class Cluster:
         return [Order.of(self.graph, stage, n + 1, 1) for n in range(count or 1)]
 
     def fill(self, stage: str) -> None:
-        waiting = {order: time.monotonic() for order in self._orders(stage) if not order.done}
+        """Of two runs with the same pretraining, one waits here and not on its GPUs."""
+        plan = self.graph.plans[stage]
+        jobs = {each.seed: each.job for each in pretraining_jobs(plan)} if isinstance(plan, PretrainPlan) else {}
+        with self.turns.setdefault(min((job.key for job in jobs.values()), default=stage), threading.Lock()):
+            lacking = {seed for seed, job in jobs.items() if not job.folder.exists()}
+            self._await([order for order in self._orders(stage) if not order.done or order.number in lacking])
+
+    def _await(self, orders: list[Order]) -> None:
+        waiting = dict.fromkeys(orders, time.monotonic())
         for order in waiting:
             self._submit(order)
         failures = []
@@ -102,7 +112,7 @@ class Cluster:
             cpus_per_task=(asked.cpus or self.threads) * max(1, asked.gpus) // each,
             mem=f"{asked.memory_gb}G" if asked.memory_gb else None,
             time=asked.minutes,
-            signal_delay_s=WARNING_SECONDS,
+            signal_delay_s=min(WARNING_SECONDS, asked.minutes * 15),
             setup=asked.setup,
             stderr_to_stdout=True,
             srun_args=["--kill-on-bad-exit"],

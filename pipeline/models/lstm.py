@@ -32,7 +32,8 @@ class LSTM(LanguageModel):
         """A memory of any length means the state: truncated back-propagation through time."""
         h, kept = self.dropout(self.embedding(tokens)), []
         for n, layer in enumerate(self.layers):
-            h, state = layer(h, tuple(memory[n]) if memory else None)
+            with torch.autocast("cuda", enabled=False):  # or cuDNN works in float16, where small gradients vanish
+                h, state = layer(h, tuple(memory[n]) if memory else None)
             h = self.dropout(h)
             kept += [torch.stack(state).detach()] * bool(reach.memory)
         return h[:, -(reach.last or 0) :], kept

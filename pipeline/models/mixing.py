@@ -53,4 +53,6 @@ def mix(q: Tensor, k: Tensor, v: Tensor, by_position: ByPosition, hidden: Tensor
         return Blockwise.apply(q, k, v, by_position, None, None, hidden.expand(shape), dropout, scale)
     if by_position is not None and hidden is not None:
         hidden = hidden.add(by_position.scores() if isinstance(by_position, Factors) else by_position, alpha=scale)
-    return F.scaled_dot_product_attention(q, k, v, hidden, dropout, is_causal=causal)
+    if (width := v.size(-1)) % 8 and not by_hand(q):  # a GPU's fused kernels take no other; Transformer-XL's is 41
+        q, k, v = (F.pad(each, (0, -width % 8)) for each in (q, k, v))
+    return F.scaled_dot_product_attention(q, k, v, hidden, dropout, is_causal=causal, scale=scale)[..., :width]

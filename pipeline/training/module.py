@@ -17,7 +17,12 @@ from pipeline.objectives.base import Batch, Objective
 from pipeline.training import ranks
 from pipeline.training.optimiser import SCHEDULES, build_optimiser
 
-Item = tuple[Batch, int, int]  # a piece of a batch, its number, and how many targets the whole batch has
+
+class Item:
+    """No tuple: Lightning and DDP would move all of its tensors to the device, also those that stay on the host."""
+
+    def __init__(self, piece: Batch, number: int, targets: int) -> None:
+        self.piece, self.number, self.targets = piece, number, targets  # the last are those of the whole batch
 
 
 class Pretraining(pl.LightningModule):
@@ -56,14 +61,11 @@ class Pretraining(pl.LightningModule):
             batch = self.objective.batch(step)
             targets = int((batch["targets"] >= 0).sum())
             for number, piece in self.pieces(batch).items():
-                yield piece, number, targets
+                yield Item(piece, number, targets)
 
     def pieces(self, batch: Batch) -> dict[int, Batch]:
         chunks = {name: tensor.chunk(self.count) for name, tensor in batch.items()}
         return {number: {name: each[number] for name, each in chunks.items()} for number in self.own}
-
-    def transfer_batch_to_device(self, batch: Item, device: torch.device, dataloader_idx: int) -> Item:
-        return batch  # `loss` does that
 
     def loss(self, piece: Batch, memory: Memory) -> tuple[Tensor, Memory]:
         device, stay = self.model.device, self.objective.on_host
@@ -71,7 +73,7 @@ class Pretraining(pl.LightningModule):
         return self.objective.loss(self.model, piece, [layer.to(device) for layer in memory])
 
     def training_step(self, item: Item) -> Tensor:
-        piece, number, targets = item
+        piece, number, targets = item.piece, item.number, item.targets
         torch.manual_seed(derive_seed(self.seed, "dropout", self.global_step, number))
         loss, self.memories[number] = self.loss(piece, self.memories[number])
         share = loss / targets  # every target weighs the same

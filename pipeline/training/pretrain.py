@@ -54,7 +54,7 @@ def pretrain(
     if ranks.rank():
         return
     with mixed_precision(device, context.compute):
-        activations = activation_bytes(module.to(device))
+        activations = activation_bytes(module.to(device)) * module.count // config.accumulate  # as on one rank
 
     targets = torch.cat([batch["targets"][batch["targets"] >= 0] for batch in valid])
     summary = {

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 import torch
@@ -56,7 +57,7 @@ def joined(device: torch.device) -> Iterator[None]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    _on_hosts.append(dist.new_group(backend="gloo"))
+    _on_hosts.append(dist.new_group(backend="gloo", timeout=timedelta(days=365)))  # the first may wait for a job's lock
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """Run jobs side by side in worker processes. This process only watches, and never imports torch."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import platform
@@ -148,6 +149,7 @@ def _serve(pipe: Connection, compute: Compute, slot: int, environment: dict[str,
             try:
                 with _seat(slot, int(compute.workers)) as seat:
                     execute(job, Context(compute, seat, pipe.send))
+                    _vacate_gpu()
                 pipe.send(None)
             except (UserError, OSError) as error:
                 pipe.send((Diverged if isinstance(error, Diverged) else UserError)(f"{job.label}: {in_words(error)}"))
@@ -173,6 +175,13 @@ def _seat(slot: int, count: int) -> Iterator[int]:
         with held:
             yield seat
         return
+
+
+def _vacate_gpu() -> None:
+    """Another process may have the seat next."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def _die_with_parent() -> None:

@@ -29,7 +29,7 @@ def runs(tmp_path_factory):
         path = shutil.copy(ROOT / "params.yaml", folder := tmp_path_factory.mktemp(name))
         edit_params(folder, {"profile": name})
         profile, plans = resolve(folder / path)[1], make_plans(folder / path)[1].values()
-        assert name == "gpu" or all(study.enabled for study in profile.studies.values())
+        assert all(study.enabled for study in profile.studies.values())
         trained = [plan for plan in plans if isinstance(plan, PretrainPlan) and not plan.released]
         found[name] = {
             plan.run: (plan, Loader(profile, plan.study).pretraining(plan)[0][0].vocabulary) for plan in trained

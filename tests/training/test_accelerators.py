@@ -16,7 +16,7 @@ from pipeline.models.base import build_model
 from pipeline.objectives.base import build_objective
 from pipeline.training import workers
 from pipeline.training.devices import mixed_precision, uses_bfloat16
-from pipeline.training.module import Pretraining
+from pipeline.training.module import Item, Pretraining
 from tests.helpers import ENCODERS, MODELS, randomise
 from tests.training.test_pretrain import record, train
 
@@ -31,7 +31,7 @@ RUNS = {
 def module_of(prepared, family, dropout=0.0):
     settings, store = dict(RUNS[family]), TokenStore(prepared / "tokens", "train")
     changes = {"memory": settings.pop("memory", 0), "dropout": dropout}
-    changes |= {"adaptive": Adaptive(cutoffs=[100, 300], shrink=2)} if family == "txl" else {}
+    changes |= {"adaptive": Adaptive(cutoffs=[100, 300], shrink=2), "heads": 4} if family == "txl" else {}
     model = build_model((MODELS | ENCODERS)[family].model_copy(update=changes), len(store.counts) + 3, 1)
     config = Pretrain(batch=4, length=16, **settings)
     return Pretraining(randomise(model), build_objective(store, config, 1), config, 1)
@@ -39,7 +39,7 @@ def module_of(prepared, family, dropout=0.0):
 
 def two_steps(module):
     for step in range(2):  # the second has a memory
-        loss = module.training_step((module.objective.batch(step), 0, 1))
+        loss = module.training_step(Item(module.objective.batch(step), 0, 1))
         loss.backward()
     return [loss, *(each.grad for each in module.parameters())]
 
