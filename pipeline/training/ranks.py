@@ -44,6 +44,7 @@ def local_rank() -> int:
     if "RANK" not in os.environ and int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         from submitit.helpers import TorchDistributedEnvironment
 
+        os.environ.setdefault("SUBMITIT_EXECUTOR", "slurm")  # also under a plain srun
         TorchDistributedEnvironment().export(set_cuda_visible_devices=False)
     return int(os.environ.get("LOCAL_RANK", 0))
 

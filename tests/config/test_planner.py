@@ -67,9 +67,9 @@ def test_code_reaches_only_the_stages_that_import_it(tmp_path):
 
     command(tmp_path, "stages.plan", "params.yaml")
     attention = "pipeline/models/attention.py"
-    assert edit(attention, "# softmax", "# The softmax") == set()
+    assert edit(attention, "# no queries", "# No queries") == set()
     assert edit(attention, '"""Multi-head', '"""\n\nOur multi-head') == set()
-    assert edit(attention, "is_causal=not span", "is_causal=False") == {
+    assert edit(attention, "self.dropout * self.training", "self.dropout") == {
         "gpt1-transformer.pretrain",
         "gpt1-transformer.evaluate",
     }

@@ -12,12 +12,15 @@ from safetensors.torch import load_file
 from pipeline import api
 from pipeline.common.errors import UserError
 from pipeline.common.files import FORMAT, read_json, write_json
+from pipeline.common.hashing import derive_seed
 from pipeline.data.corpus import documents
 from pipeline.data.examples import read_examples
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.data.tokens import TokenStore
+from pipeline.models import dropout, mixing
 from pipeline.tracking.client import Client
 from pipeline.tracking.replay import replay
+from pipeline.training import module
 from pipeline.tuning.storage import open_storage
 from tests.helpers import run_stages
 from tests.stored import SAMPLES, WORK, states, train_txl
@@ -42,7 +45,11 @@ def test_a_model_of_each_family_gives_the_states_that_it_gave():
         assert states(WORK / "models" / name / "seed-1") == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_checkpoint_resumes():
+def test_a_checkpoint_resumes(monkeypatch):
+    """With the dropout masks that the sample's run drew: PyTorch's own, from a seed for each step."""
+    for each in (dropout, mixing):
+        monkeypatch.setattr(each, "by_hand", lambda x: False)
+    monkeypatch.setattr(module, "derive_seed", lambda *words: derive_seed(*words[:3]))
     assert "resumes from step 3" in train_txl(Path("stopped"), 30)
     ours, theirs = (load_file(folder / "model.safetensors") for folder in (Path("stopped"), WORK / "models/txl/seed-1"))
     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
