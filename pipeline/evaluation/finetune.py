@@ -23,7 +23,6 @@ from pipeline.evaluation.classifier import Classifier, transferred
 from pipeline.evaluation.extractor import Extractor
 from pipeline.evaluation.inputs import Encoded, join, sent, transform
 from pipeline.evaluation.predictions import prediction_table
-from pipeline.models.block import adapt_blocks
 from pipeline.models.weights import load_model
 from pipeline.training.devices import mixed_precision, prepare_device
 from pipeline.training.jobs import Context
@@ -87,7 +86,7 @@ def fit(
     optimiser, schedule = build_optimiser(classifier, config, steps, linear, share)
     meter, history = Meter(steps, "finetune", points=20), []
     torch.manual_seed(derive_seed(seed, "dropout"))
-    adapt_blocks(classifier.train(), context.compute.recompute)
+    classifier.train().model.adapt(context.compute.recompute)
     precision = mixed_precision(labels.device, context.compute)
     for step, rows in enumerate(batches(inputs, config, seed), 1):
         batch = [inputs[row] for row in rows]

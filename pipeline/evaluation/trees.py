@@ -1,6 +1,7 @@
 """Sequences that open alike, such as a passage with each of its answers, as one row that reads the opening once."""
 
 from dataclasses import dataclass
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -8,12 +9,12 @@ from torch import Tensor
 
 from pipeline.evaluation.inputs import pad, sent
 from pipeline.models.base import LanguageModel
-from pipeline.models.gpt1 import GPT1
 from pipeline.models.span import pick
 
 
-def reads_trees(model: LanguageModel) -> bool:
-    return isinstance(model, GPT1)
+def reads_trees(model: LanguageModel) -> TypeGuard[Any]:
+    """The GPTs do. To import them would make every family's results depend on their code."""
+    return hasattr(model, "read_tree")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def read_trees(model: LanguageModel, trees: list[Tree], wanted: list[list[int]] 
     tokens = pad([tree.tokens for tree in trees], model.device)[0]
     places = pad(wanted, model.device)[0] if wanted else None
     branched = any(len(tree.columns) > 1 for tree in trees)
-    if not isinstance(model, GPT1):
+    if not reads_trees(model):
         assert not branched
         return model(tokens) if places is None else pick(model(tokens), places)
     positions, branches = (

@@ -48,6 +48,13 @@ class LanguageModel(nn.Module):
         cache.tokens = tokens.size(1)
         return states[:, -1]
 
+    def adapt(self, recompute: bool, compiled: bool = False) -> None:
+        """A block at a time: all share one compiled graph, and the names of the weights stay."""
+        for block in (layer for layer in self.layers if hasattr(layer, "recompute")):
+            block.recompute = recompute  # type: ignore[assignment]
+            if compiled:
+                block.compile()
+
     def output(self, states: Tensor) -> Output:
         raise NotImplementedError
 

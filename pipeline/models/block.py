@@ -39,11 +39,3 @@ class Block(nn.Module):
 
     def _feed_forward(self, x: Tensor) -> Tensor:
         return self.dropout(self.down(self.activation(self.up(x))))
-
-
-def adapt_blocks(model: nn.Module, recompute: bool, compiled: bool = False) -> None:
-    """A block at a time: all share one compiled graph, and the names of the weights stay."""
-    for block in (each for each in model.modules() if isinstance(each, Block)):
-        block.recompute = recompute
-        if compiled:
-            block.compile()

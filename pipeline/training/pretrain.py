@@ -18,7 +18,6 @@ from pipeline.config.window import SPECIALS
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.data.tokens import TokenStore
 from pipeline.models.base import build_model, count_parameters
-from pipeline.models.block import adapt_blocks
 from pipeline.objectives.base import build_objective
 from pipeline.training import ranks
 from pipeline.training.checkpoints import Checkpoints, Files, latest_checkpoint
@@ -42,7 +41,7 @@ def pretrain(
     device = prepare_device(context, threads)
     train = TokenStore(tokens, "train")
     network = build_model(model, Tokenizer(tokenizer).size + SPECIALS * (model.family in ENCODERS), seed)
-    adapt_blocks(network, context.compute.recompute, context.compute.compile)
+    network.adapt(context.compute.recompute, context.compute.compile)
     module = Pretraining(network, build_objective(train, config, seed), config, seed)
     held_out = build_objective(TokenStore(tokens, "valid"), config, 0)  # the same text for every seed
     valid = [held_out.held_out_batch(step) for step in range(config.valid_batches)]
