@@ -1,11 +1,11 @@
 # No stage lists source files or settings. `plan` writes a file for each stage with its settings and a hash of
 # the code that it imports, so a stage reruns exactly when its own file or its inputs change.
+params: [params.yaml] # not under `plan`, or dvc.lock would hold a copy that DVC rewrites after every stage
+
 stages:
   plan:
     cmd: python -m stages.plan params.yaml
     always_changed: true
-    params:
-      - params.yaml:
     outs:
       - work/${profile}/plan: {cache: false}
 
