@@ -1,5 +1,6 @@
 """Read params.yaml, and say exactly what is wrong with it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -33,22 +34,28 @@ def parse(path: Path) -> Any:
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text, which DVC needs. Save it as UTF-8.") from None
     try:
-        levels = 0
-        for event in YAML(typ="safe", pure=True).parse(text):
-            levels += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
-            where = f"{path}, line {event.start_mark.line + 1}:"
-            require(levels <= MOST_LEVELS, where, f"this is nested over the limit of {MOST_LEVELS} levels.")
-            if isinstance(event, AliasEvent):
-                raise UserError(
-                    f"{where} write the values out in place of *{event.anchor}. "
-                    "`dvc exp run -S` gives wrong results with YAML aliases."
-                )
-        return YAML(typ="safe", pure=True).load(text)
+        with suppress(YAMLError):  # the C parser is much faster, but says less of what is wrong
+            return _load(text, path, pure=False)
+        return _load(text, path, pure=True)
     except (YAMLError, ValueError, TypeError, KeyError) as error:  # the last three from a value that belies its type
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else str(path)
         advice = " Indent with spaces, not tabs." * ("'\\t'" in str(error))
         raise UserError(f"{where}: not valid YAML: {getattr(error, 'problem', error)}.{advice}") from None
+
+
+def _load(text: str, path: Path, pure: bool) -> Any:
+    levels = 0
+    for event in YAML(typ="safe", pure=pure).parse(text):
+        levels += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        where = f"{path}, line {event.start_mark.line + 1}:"
+        require(levels <= MOST_LEVELS, where, f"this is nested over the limit of {MOST_LEVELS} levels.")
+        if isinstance(event, AliasEvent):
+            raise UserError(
+                f"{where} write the values out in place of *{event.anchor}. "
+                "`dvc exp run -S` gives wrong results with YAML aliases."
+            )
+    return YAML(typ="safe", pure=pure).load(text)
 
 
 def explain(errors: list[ErrorDetails], root: type[BaseModel]) -> str:
