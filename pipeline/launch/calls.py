@@ -38,7 +38,7 @@ class Calls:
             for _ in range(places):
                 self.places.acquire()
         try:
-            return self._call([sys.executable, "-m", "dvc", "--wait-for-lock", *arguments], quiet)
+            return self._call([sys.executable, "-m", "pipeline.launch.fast_dvc", "--wait-for-lock", *arguments], quiet)
         finally:
             self.places.release(places)
 

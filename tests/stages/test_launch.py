@@ -110,6 +110,7 @@ def test_four_stages_launched_together_all_end_in_the_lock_file(tmp_path):
         wanted = [stage for stage in graph.plans if stage.startswith("pretrain")]
         parallel.run_chains(graph, wanted, parallel.Calls(4, folder, log), None)
     assert sorted(parse(folder / "dvc.lock")["stages"]) == sorted(wanted) and len(wanted) == 4
+    assert json.loads(command(folder, "dvc", "status", "--json", *wanted)) == {}
 
 
 def two_nodes(folder, run):
