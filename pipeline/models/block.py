@@ -5,8 +5,10 @@ from torch.utils.checkpoint import checkpoint
 
 from pipeline.config.settings import Model
 from pipeline.models.attention import Attention
-from pipeline.models.dropout import Dropout
+from pipeline.models.dropout import Dropout, by_hand
 from pipeline.models.span import Cache, Span
+
+WIDE = 512  # from here on, a CPU works GELU out again sooner than keep its output: it is little beside the matrices
 
 
 class Block(nn.Module):
@@ -20,6 +22,7 @@ class Block(nn.Module):
         self.down = nn.Linear(config.inner, config.width)
         self.feed_forward_norm = nn.LayerNorm(config.width, epsilon)
         self.dropout = Dropout(config.dropout)
+        self.smooth = any(isinstance(each, nn.GELU) for each in activation.modules())  # ReLU keeps one tensor anyway
         self.recompute = False  # the activations in the backward pass, in place of keeping them
 
     def forward(
@@ -38,4 +41,9 @@ class Block(nn.Module):
         return self.feed_forward_norm(x + self._feed_forward(x))
 
     def _feed_forward(self, x: Tensor) -> Tensor:
-        return self.dropout(self.down(self.activation(self.up(x))))
+        if x.size(-1) >= WIDE and self.training and by_hand(x) and self.smooth:
+            return self.dropout(checkpoint(self._narrow, self.up(x), use_reentrant=False))
+        return self.dropout(self._narrow(self.up(x)))
+
+    def _narrow(self, inner: Tensor) -> Tensor:
+        return self.down(self.activation(inner))

@@ -32,30 +32,31 @@ class Blockwise(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> Tensor:
-        q, k, v, position, table, first, hidden, dropout, ctx.scale = inputs
+        q, k, v, position, table, which, first, hidden, dropout, ctx.scale = inputs
         q, k, v = (each.contiguous() for each in (q, k, v))
         weights, mixed = q.new_empty(hidden.shape), v.new_empty(*q.shape[:3], v.size(-1))
         mask, ctx.kept = draw_mask(hidden.shape, dropout) if dropout else (None, 1)
         for at in _blocks(hidden.shape):
             scores = q[at] @ k[at].mT
             if table is not None:
-                stretches, read = _stretches(position[at] @ table[at].mT, first[at[0]], k.size(2))
+                stretches, read = _stretches(position[at] @ table[which[at[0]], at[1]].mT, first[at[0]], k.size(2))
                 scores += stretches[read].view_as(scores)
             elif position is not None:
                 scores += position[at]
             torch.softmax(torch.add(hidden[at], scores, alpha=ctx.scale, out=scores), -1, out=weights[at])
             torch.matmul(weights[at] if mask is None else masked(weights[at], mask[at], ctx.kept), v[at], out=mixed[at])
-        ctx.save_for_backward(q, k, v, weights, mask, None if table is None else position, table, first)
+        ctx.save_for_backward(q, k, v, weights, mask, None if table is None else position, table, which, first)
         return mixed
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (q, k, v, weights, mask, queries, table, first), of_mixed = ctx.saved_tensors, gradients[0].contiguous()
+        q, k, v, weights, mask, queries, table, which, first = ctx.saved_tensors
+        of_mixed = gradients[0].contiguous()
         of_q, of_k, of_v = map(torch.empty_like, (q, k, v))
         of_position: Any = (
             q.new_empty((weights if table is None else queries).shape) if ctx.needs_input_grad[3] else None
         )
-        of_table: Any = None if table is None else q.new_empty(table.shape)
+        of_table: Any = None if table is None else q.new_zeros(table.shape)
         scaled = of_mixed * ctx.scale
         for at in _blocks(weights.shape):
             dropped, of_weights = weights[at], scaled[at] @ v[at].mT
@@ -72,7 +73,7 @@ class Blockwise(torch.autograd.Function):
                 of_wide = q.new_zeros(*of_scores.shape[:3], table.size(2))
                 stretches, read = _stretches(of_wide, first[at[0]], k.size(2))
                 stretches[read] = of_scores.flatten(0, 2)
-                torch.matmul(of_wide.mT, queries[at], out=of_table[at])
+                of_table[:, at[1]].index_add_(0, which[at[0]], of_wide.mT @ queries[at])
                 if of_position is not None:
-                    torch.matmul(of_wide, table[at], out=of_position[at])
-        return of_q, of_k, of_v, of_position, of_table, None, None, None, None
+                    torch.matmul(of_wide, table[which[at[0]], at[1]], out=of_position[at])
+        return of_q, of_k, of_v, of_position, of_table, None, None, None, None, None

@@ -16,17 +16,18 @@ from pipeline.models.dropout import by_hand
 
 
 class Factors(NamedTuple):
-    """Scores by position that are not yet multiplied out: queries[i] . table[first[i] + j] + left[i] . right[j]."""
+    """Scores by position, not yet multiplied out: queries[i] . table[which][first[i] + j] + left[i] . right[j]."""
 
     queries: Tensor  # [B, H, T, d]
-    table: Tensor  # [B, H, distances, d]
+    table: Tensor  # [directions, H, distances, d]
+    which: Tensor  # [B], each row's direction
     first: Tensor  # [B, T]
     left: Tensor  # [B, H, T, n]
     right: Tensor  # [B, H, K, n]
 
     def scores(self) -> Tensor:
         index = self.first[:, None, :, None] + torch.arange(self.right.size(2), device=self.first.device)
-        by_distance = (self.queries @ self.table.mT).gather(-1, index.expand(-1, self.queries.size(1), -1, -1))
+        by_distance = (self.queries @ self.table[self.which].mT).gather(-1, index.expand(*self.queries.shape[:3], -1))
         return by_distance + self.left @ self.right.mT
 
 
@@ -48,9 +49,9 @@ def mix(q: Tensor, k: Tensor, v: Tensor, by_position: ByPosition, hidden: Tensor
         hidden = q.new_full(shape[2:], -math.inf if causal else 0).triu(1) if hidden is None else hidden
         if isinstance(by_position, Factors):
             q, k = torch.cat([q, by_position.left], -1), torch.cat([k, by_position.right], -1)
-            return Blockwise.apply(q, k, v, *by_position[:3], hidden.expand(shape), dropout, scale)
+            return Blockwise.apply(q, k, v, *by_position[:4], hidden.expand(shape), dropout, scale)
         by_position = None if by_position is None else by_position.expand(shape)
-        return Blockwise.apply(q, k, v, by_position, None, None, hidden.expand(shape), dropout, scale)
+        return Blockwise.apply(q, k, v, by_position, None, None, None, hidden.expand(shape), dropout, scale)
     if by_position is not None and hidden is not None:
         hidden = hidden.add(by_position.scores() if isinstance(by_position, Factors) else by_position, alpha=scale)
     if (width := v.size(-1)) % 8 and not by_hand(q):  # a GPU's fused kernels take no other; Transformer-XL's is 41

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from pipeline.config.settings import Adaptive
-from pipeline.models import blockwise, softmax
+from pipeline.models import block, blockwise, softmax
 from pipeline.models.base import build_model
 from pipeline.models.dropout import Dropout, draw_mask
 from pipeline.models.mixing import Factors, mix, plain_weights
@@ -39,8 +39,9 @@ def test_attention_in_blocks_is_the_formula(monkeypatch, cached, dropout, kind):
     if kind.endswith("scores"):
         leaves.append(by_position := leaf(B, H, T, K) if kind == "scores" else leaf(H, 1, K))
     if kind == "factors":
-        leaves += [leaf(B, H, T, d), leaf(B, H, K + T, d), leaf(B, H, T, 3)]
-        by_position = Factors(*leaves[3:5], torch.randint(T + 1, (B, T)), leaves[5], leaf(B, H, K, 3).detach())
+        leaves += [leaf(B, H, T, d), leaf(2, H, K + T, d), leaf(B, H, T, 3)]
+        which, first = torch.tensor([1, 1, 0]), torch.randint(T + 1, (B, T))
+        by_position = Factors(*leaves[3:5], which, first, leaves[5], leaf(B, H, K, 3).detach())
     torch.manual_seed(1)
     fast = mix(q, k, v, by_position, None if kind == "causal" else hidden, dropout)
     torch.manual_seed(1)
@@ -60,6 +61,16 @@ def test_dropout_drops_its_share_at_random_and_keeps_the_mean(rate):
     assert torch.equal(torch.autograd.grad(first.sum(), x)[0], first) and layer.eval()(x) is x
     torch.manual_seed(0)
     assert torch.equal(layer.train()(x), first)
+
+
+def test_a_wide_block_that_works_out_its_activation_again_has_the_same_gradients(monkeypatch):
+    layer, x = build_model(MODELS["gpt2"], 9, 0).layers[0].double(), leaf(2, 5, 16)
+    layer.activation, found = torch.nn.Sequential(layer.activation, Dropout(0.3)), []
+    for wide in (16, 17):
+        monkeypatch.setattr(block, "WIDE", wide)
+        torch.manual_seed(0)
+        found.append(layer(x))
+    assert_same(*found, [x, *layer.parameters()])
 
 
 ADAPTIVE = MODELS["txl"].model_copy(update={"adaptive": Adaptive(cutoffs=[10, 30, 45], shrink=2)})

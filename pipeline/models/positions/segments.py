@@ -42,15 +42,14 @@ class RelativeSegments(Relative):
     def scores(self, q: Tensor, span: Span) -> Factors:
         assert isinstance(span, Scattered)
         if span.backwards is None:
-            r = self.encodings(span.distances)
+            r, which = self.encodings(span.distances)[None], span.places.new_zeros(len(q))
         else:  # a reversed row has its distances negated, so that they are those of the text as it was written
             K, W = span.visible.size(-1), len(span.distances)
             both = self.encodings(torch.arange(K - 1, -K, -1, device=q.device))
-            which = torch.stack([~span.backwards, span.backwards], 1).to(both.dtype)
-            r = torch.tensordot(which, torch.stack([both[:, :W], both[:, -W:].flip(1)]), 1)
+            r, which = torch.stack([both[:, :W], both[:, -W:].flip(1)]), span.backwards.long()
         same, other = ((q + self.b) @ self.s).chunk(2, -1)  # the softmax ignores `other` on all keys
         keys = span.segments.to(same.dtype)
         queries = (same - other) * keys.gather(1, span.places[..., None].expand(-1, -1, 3))[:, None]
-        B, H, K = *q.shape[:2], keys.size(1)
+        H, K = q.size(1), keys.size(1)
         first = K - 1 - span.places  # the query at i reads the K distances from i downwards
-        return Factors(q + self.v, r.expand(B, -1, -1, -1), first, queries, keys[:, None].expand(-1, H, -1, -1))
+        return Factors(q + self.v, r, which, first, queries, keys[:, None].expand(-1, H, -1, -1))
