@@ -439,7 +439,7 @@ profiles:
           - {run: txl-lstm, model: {width: 96, inner: 246}}
           - {run: txl-lstm, model: {width: 128, inner: 328}}
 
-  gpu: # about a day a study on one GPU, by `lm-ablate plan --device a100`. Never run, and not tuned
+  gpu: # for one GPU: `lm-ablate plan --device a100` estimates the time. Never run, and not tuned
     seeds: 6
     compute: {checkpoint_seconds: 600, slurm: {gpus: 1, cpus: 4, memory_gb: 32}}
     studies:
