@@ -15,7 +15,7 @@ from pipeline.objectives.causal import Causal
 from pipeline.objectives.segments import Segments
 from pipeline.training.devices import prepare_device
 from pipeline.training.jobs import Context
-from pipeline.training.module import Pretraining
+from pipeline.training.module import Item, Pretraining
 from pipeline.training.optimiser import build_optimiser, cosine, linear
 from pipeline.training.pretrain import fit, pretrain
 from tests.helpers import ENCODERS, MODELS
@@ -108,7 +108,7 @@ def test_the_seed_decides_weights_order_and_masks(prepared, tmp_path):
     one, two = (Causal(store, config, seed) for seed in (1, 2))
     assert not torch.equal(one.batch(0)["tokens"], two.batch(0)["tokens"])
     model = build_model(MODELS["gpt1"].model_copy(update={"dropout": 0.5}), len(store.counts), 1)
-    masked = [Pretraining(model, one, config, seed).training_step((one.batch(0), 0, 64)) for seed in (1, 1, 2)]
+    masked = [Pretraining(model, one, config, seed).training_step(Item(one.batch(0), 0, 64)) for seed in (1, 1, 2)]
     assert masked[0] == masked[1] != masked[2]
 
 
