@@ -18,10 +18,12 @@ from pipeline.evaluation.finetune import backward
 from pipeline.evaluation.inputs import Encoded
 from pipeline.launch.loads import Work
 from pipeline.models.base import LanguageModel, build_model, count_parameters
+from pipeline.models.encoder import Encoder
 from pipeline.models.span import Memory, Reach
 from pipeline.objectives.base import build_objective
 from pipeline.training.devices import finished_at, matrix_peak, mixed_precision, prepare_device
 from pipeline.training.jobs import Context
+from pipeline.training.module import Pretraining
 from pipeline.training.optimiser import build_optimiser, linear
 from pipeline.training.workers import keep_freed_memory
 
@@ -67,33 +69,36 @@ def _stepping(network: torch.nn.Module, config: Any, gradients: Callable[[], obj
 
 
 def _pretraining(network: LanguageModel, work: Work, rows: int, compute: Compute) -> Callable[[], None]:
-    config = Pretrain(**json.loads(work.config) | {"length": work.length, "batch": rows})
+    config = Pretrain(**json.loads(work.config) | {"length": work.length, "batch": rows, "accumulate": 1})
     pieces = work.vocabulary - SPECIALS * (network.config.family in registry.ENCODERS)
-    objective, steps, memory = (
-        build_objective(random_text(pieces, 20 * rows * work.length), config, 0),
-        count(),
-        Memory(),
-    )
+    module = Pretraining(network, build_objective(random_text(pieces, 20 * rows * work.length), config, 0), config, 0)
+    steps, memory = count(), Memory()
 
     def gradients() -> None:
-        batch = {name: each.to(network.device) for name, each in objective.batch(next(steps)).items()}
         with mixed_precision(network.device, compute):
-            loss, memory[:] = objective.loss(network, batch, list(memory))
+            loss, memory[:] = module.loss(module.objective.batch(next(steps)), memory)
         loss.backward()
 
     return _stepping(network, config, gradients)
 
 
+def _inputs(network: LanguageModel, rows: int, length: int) -> torch.Tensor:
+    tokens = torch.randint(network.vocabulary - SPECIALS, (rows, length))
+    if isinstance(network, Encoder):
+        tokens[:, -1] = network.specials.cls
+    return tokens
+
+
 def _finetuning(network: LanguageModel, work: Work, rows: int, compute: Compute) -> Callable[[], None]:
     config = Finetune(**json.loads(work.config) | {"batch": rows, "accumulate": 1})
     classifier = Classifier(network, catalogue().tasks["sst2"], 0.1, 0, config.summary).to(network.device)
-    batch = [Encoded([row], False) for row in torch.randint(200, (rows, work.length)).tolist()]
+    batch = [Encoded([row], False) for row in _inputs(network, rows, work.length).tolist()]
     labels, precision = torch.zeros(rows, device=network.device), mixed_precision(network.device, compute)
     return _stepping(classifier, config, lambda: backward(classifier, batch, labels, config, precision))
 
 
 def _reading(network: LanguageModel, work: Work, rows: int, compute: Compute) -> Callable[[], Any]:
-    tokens = torch.randint(200, (rows, work.length), device=network.eval().device)
+    tokens = _inputs(network, rows, work.length).to(network.eval().device)
     return torch.no_grad()(lambda: network.logits(network.read(tokens, [], Reach())[0][:, -8:]))
 
 

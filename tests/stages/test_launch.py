@@ -1,6 +1,7 @@
 """`lm-ablate plan`, `run` and `train`, through real DVC and torchrun."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -17,11 +18,23 @@ from pipeline.common.files import read_json
 from pipeline.config.graph import Graph
 from pipeline.config.params import parse
 from pipeline.config.planner import make_plans
-from pipeline.launch import parallel
+from pipeline.config.settings import Compute
+from pipeline.launch import pace, parallel
 from pipeline.launch.estimate import estimate, in_words
+from pipeline.launch.loads import Work
 from pipeline.training.checkpoints import latest_checkpoint
 from pipeline.workspace import create
-from tests.helpers import command, edit_params, environment, free_port, run_stages, run_study, wait_for
+from tests.helpers import (
+    ENCODERS,
+    MODELS,
+    command,
+    edit_params,
+    environment,
+    free_port,
+    run_stages,
+    run_study,
+    wait_for,
+)
 from tests.saving import lines, save
 from tests.stages.test_faults import workspace
 
@@ -66,6 +79,23 @@ def test_a_plan_counts_what_the_stages_then_do(tmp_path):
         assert run["parameters"] - made["parameters"] == (400 + 3 * (run["name"] != "causal") - made["vocabulary"]) * (
             16 + (run["name"] != "causal")
         )
+
+
+@pytest.mark.parametrize("kind", ["pretrain", "finetune", "read"])
+@pytest.mark.parametrize("family", MODELS | ENCODERS)
+def test_a_plan_can_time_inputs_that_fill_the_context_on_a_few_characters(family, kind):
+    model = (MODELS | ENCODERS)[family].model_copy(update={"context": 32})
+    objective = {"txl": "segments", "xlnet": "permutation", "bert": "masked"}.get(family, "causal")
+    config = {"batch": 4, "accumulate": 2} | ({"objective": objective} if kind == "pretrain" else {})
+    work = Work(kind, model.model_dump_json(), 40, "" if kind == "read" else json.dumps(config), 32)
+    assert 0 < pace.seconds_a_token(work, Compute(device="cpu"), 1, 0) < math.inf
+
+
+@pytest.mark.slow
+def test_all_of_the_default_profile_can_be_timed(tmp_path):
+    create(tmp_path)
+    found = ours(tmp_path, "plan")[0]
+    assert found["profile"] == "quick" and all(run["seconds"] > 0 for run in found["runs"])
 
 
 @pytest.mark.slow
