@@ -1,6 +1,7 @@
 """Calls of DVC that can go on side by side, with their output joined line by line."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -10,7 +11,8 @@ from typing import TextIO
 
 from pipeline.training.workers import SEATS
 
-ADVICE = ("> ", "\t", "To track", "To enable", "Use `dvc push`", "Updating lock", "Generating lock")  # DVC's, each time
+# What DVC says for every stage, and of the folders of a study that is off.
+NOISE = re.compile(r"> |\t|To track|To enable|Use `dvc push`|Updating lock|Generating lock|WARNING: '.*' is empty\.$")
 
 
 class Stopped(Exception):
@@ -60,7 +62,7 @@ class Calls:
                 process.terminate()
             for line in filter(None, map(str.rstrip, process.stdout or ())):  # until the stage too has ended
                 lines.append(line)
-                if not (quiet or line.startswith(ADVICE)):
+                if not (quiet or NOISE.match(line)):
                     self.say(line)
         self.processes.discard(process)
         if self.stopping.is_set():
