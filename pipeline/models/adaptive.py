@@ -84,19 +84,19 @@ class Adaptive(nn.Module):
             within = within.index_put((here,), F.cross_entropy(logits, targets[here] - tail.first, reduction="none"))
         return F.cross_entropy(self._head_logits(states), in_head, reduction="none") + within
 
-    def total_loss(self, states: Tensor, targets: Tensor) -> Tensor:
+    def total_loss(self, states: Tensor, targets: Tensor, compiled: bool) -> Tensor:
         """The sum of `losses`. With `targets` on the host, sorting them into bins does not wait for the device."""
         in_head, within = targets, []
         for n, tail in enumerate(self.tails):
             here = tail.holds(targets)
             in_head, rows = in_head.masked_fill(here, self.head.end + n), here.nonzero()[:, 0]
             narrow = tail.narrow(states[rows.to(states.device, non_blocking=True)])
-            within.append(summed_in_chunks(narrow, tail.table, tail.bias, targets[rows] - tail.first))
+            within.append(summed_in_chunks(narrow, tail.table, tail.bias, targets[rows] - tail.first, compiled))
         table: Tensor = self.head.table
         bias: Tensor = self.head.bias
         if self.clusters:
             table, bias = torch.cat([table, self.clusters.weight]), torch.cat([bias, self.clusters.bias])
-        return sum(within, summed_in_chunks(self.head.narrow(states), table, bias, in_head))
+        return sum(within, summed_in_chunks(self.head.narrow(states), table, bias, in_head, compiled))
 
     def log_probabilities(self, states: Tensor) -> Tensor:
         own, *of_bins = self._head_logits(states).log_softmax(-1).split([self.head.end] + [1] * len(self.tails), -1)

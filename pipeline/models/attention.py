@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.config.settings import Model
+from pipeline.models.hardware import by_hand
 from pipeline.models.mixing import ByPosition, mix, plain_weights
 from pipeline.models.positions.base import Positions, per_head
 from pipeline.models.span import Cache, Span
@@ -41,7 +42,10 @@ class Attention(nn.Module):
         return *self.positions.on_queries_and_keys(q, k), v, self.positions.scores(q, span) if span else None
 
     def _project(self, x: Tensor, context: Tensor | None) -> tuple[Tensor, ...]:
+        """No queries for the memory. A GPU is faster with few products, and a CPU with none to cut up afterwards."""
+        if context is None and not by_hand(x):
+            return self.qkv(x).chunk(3, -1)
         weights = self.qkv.weight.chunk(3)
         biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.chunk(3)
         context = x if context is None else context
-        return tuple(map(F.linear, (x, context, context), weights, biases))  # no queries for the memory
+        return tuple(map(F.linear, (x, context, context), weights, biases))

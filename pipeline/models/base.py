@@ -11,6 +11,7 @@ from pipeline.models.softmax import summed_in_chunks
 from pipeline.models.span import Cache, Memory, Reach
 
 Output = tuple[Tensor, Tensor, Tensor | None]  # the input, weight and bias of the layer that gives the logits
+SHAPES_COMPILED = 64  # at most. A memory has another with each segment until it is full
 
 
 class LanguageModel(nn.Module):
@@ -23,6 +24,7 @@ class LanguageModel(nn.Module):
     state_width: int
     layers: nn.ModuleList
     memory_rows = 0  # the axis of a memory's tensors that runs over the batch
+    compiled = False
 
     def __init__(self, config: Model, vocabulary: int) -> None:
         super().__init__()
@@ -50,10 +52,14 @@ class LanguageModel(nn.Module):
 
     def adapt(self, recompute: bool, compiled: bool = False) -> None:
         """A block at a time: all share one compiled graph, and the names of the weights stay."""
+        self.compiled = compiled
+        if compiled:
+            torch.compiler.reset()  # or the shapes of a worker's earlier jobs would count towards the limit
+            torch._dynamo.config.recompile_limit = SHAPES_COMPILED
         for block in (layer for layer in self.layers if hasattr(layer, "recompute")):
             block.recompute = recompute  # type: ignore[assignment]
             if compiled:
-                block.compile()
+                block.compile(dynamic=False)
 
     def output(self, states: Tensor) -> Output:
         raise NotImplementedError
@@ -67,7 +73,7 @@ class LanguageModel(nn.Module):
 
     def total_loss(self, states: Tensor, targets: Tensor) -> Tensor:
         """The sum of `losses`, which never holds the logits of all the states at once."""
-        return summed_in_chunks(*self.output(states), targets)
+        return summed_in_chunks(*self.output(states), targets, self.compiled)
 
     def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
         if parameter.dim() > 1:

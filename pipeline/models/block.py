@@ -5,7 +5,8 @@ from torch.utils.checkpoint import checkpoint
 
 from pipeline.config.settings import Model
 from pipeline.models.attention import Attention
-from pipeline.models.dropout import Dropout, by_hand
+from pipeline.models.dropout import Dropout
+from pipeline.models.hardware import by_hand
 from pipeline.models.span import Cache, Span
 
 WIDE = 512  # from here on, a CPU works GELU out again sooner than keep its output: it is little beside the matrices

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pipeline.models.hardware import by_hand
+
 LEVELS = 2**16  # the rate is rounded to a multiple of one over this
 
 
@@ -19,11 +21,6 @@ def draw_mask(shape: torch.Size, rate: float) -> tuple[Tensor, float]:
 
 def masked(x: Tensor, mask: Tensor, scale: float) -> Tensor:
     return torch.addcmul(x.new_zeros(()), x, mask, value=scale)
-
-
-def by_hand(x: Tensor) -> bool:
-    """Whether our own kernels are the fast way. A GPU and the compiler have fused ones."""
-    return x.is_cpu and not torch.compiler.is_compiling() and not torch.is_autocast_enabled("cpu")
 
 
 class Dropout(nn.Dropout):

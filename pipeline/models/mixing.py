@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pipeline.models.blockwise import Blockwise
-from pipeline.models.dropout import by_hand
+from pipeline.models.hardware import aligned, by_hand
 
 
 class Factors(NamedTuple):
@@ -27,8 +27,8 @@ class Factors(NamedTuple):
 
     def scores(self) -> Tensor:
         index = self.first[:, None, :, None] + torch.arange(self.right.size(2), device=self.first.device)
-        by_distance = (self.queries @ self.table[self.which].mT).gather(-1, index.expand(*self.queries.shape[:3], -1))
-        return by_distance + self.left @ self.right.mT
+        wide = self.queries @ aligned(self.table, -2)[self.which].mT
+        return wide.gather(-1, index.expand(*wide.shape[:3], -1)) + aligned(self.left) @ aligned(self.right).mT
 
 
 ByPosition = Tensor | Factors | None
@@ -54,6 +54,6 @@ def mix(q: Tensor, k: Tensor, v: Tensor, by_position: ByPosition, hidden: Tensor
         return Blockwise.apply(q, k, v, by_position, None, None, None, hidden.expand(shape), dropout, scale)
     if by_position is not None and hidden is not None:
         hidden = hidden.add(by_position.scores() if isinstance(by_position, Factors) else by_position, alpha=scale)
-    if (width := v.size(-1)) % 8 and not by_hand(q):  # a GPU's fused kernels take no other; Transformer-XL's is 41
-        q, k, v = (F.pad(each, (0, -width % 8)) for each in (q, k, v))
+    width = v.size(-1)  # Transformer-XL's is 41
+    q, k, v = (each if by_hand(q) else aligned(each) for each in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v, hidden, dropout, is_causal=causal, scale=scale)[..., :width]

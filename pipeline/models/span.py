@@ -43,11 +43,12 @@ class Span:
 
     def hidden(self, dtype: torch.dtype) -> Tensor:
         """To add to the scores. A blind query is shown everything, or the softmax gives NaN."""
-        return self._hidden.to(dtype)
+        return (self._hide() if torch.compiler.is_compiling() else self._hidden).to(dtype)
 
-    @cached_property
-    def _hidden(self) -> Tensor:
+    def _hide(self) -> Tensor:
         return torch.where(self.visible if self.blind is None else self.visible | self.blind, 0.0, -torch.inf)
+
+    _hidden = cached_property(_hide)  # for all layers
 
     @property
     def countdown(self) -> Tensor:

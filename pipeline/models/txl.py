@@ -57,4 +57,4 @@ class TransformerXL(LanguageModel):
         return self.words.losses(states, targets)
 
     def total_loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        return self.words.total_loss(states, targets)
+        return self.words.total_loss(states, targets, self.compiled)

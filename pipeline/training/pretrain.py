@@ -52,7 +52,7 @@ def pretrain(
     fit(module, device, [recorder, checkpoints], resume, bfloat16)
     if ranks.rank():
         return
-    with mixed_precision(device, context.compute):
+    with mixed_precision(device, context.compute), torch.compiler.set_stance("force_eager"):
         activations = activation_bytes(module.to(device)) * module.count // config.accumulate  # as on one rank
 
     targets = torch.cat([batch["targets"][batch["targets"] >= 0] for batch in valid])

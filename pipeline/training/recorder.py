@@ -47,7 +47,8 @@ class Recorder(pl.Callback):
             self._snapshot()
 
     def _snapshot(self) -> None:
-        loss = require_finite(self._held_out_loss(), self.step, "pretrain")
+        with torch.compiler.set_stance("force_eager"):  # too little work to be worth compiling
+            loss = require_finite(self._held_out_loss(), self.step, "pretrain")
         if ranks.rank() == 0:
             save_weights(self.module.model, self.folder / self.weights_file(self.step))
         self._record(Update(self.step, self.steps, {"held_out_loss": loss}))

@@ -77,7 +77,9 @@ ADAPTIVE = MODELS["txl"].model_copy(update={"adaptive": Adaptive(cutoffs=[10, 30
 
 
 @pytest.mark.parametrize("config", [*(MODELS | ENCODERS).values(), ADAPTIVE], ids=[*MODELS, *ENCODERS, "adaptive"])
-def test_the_loss_in_chunks_is_the_sum_of_the_plain_losses(monkeypatch, config):
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])  # which pads the 50 entries, and a bin's 4 columns
+def test_the_loss_in_chunks_is_the_sum_of_the_plain_losses(monkeypatch, config, as_on_a_gpu):
+    monkeypatch.setattr(softmax, "by_hand", lambda x: not as_on_a_gpu)
     monkeypatch.setattr(softmax, "ON_CPU", 1)
     model = randomise(build_model(config, 50, 0)).double()
     states, targets = leaf(300, model.state_width), torch.randint(45, (300,))  # the last bin has none

@@ -11,7 +11,7 @@ from pipeline.data.tokens import TokenStore
 from pipeline.evaluation.classifier import Classifier
 from pipeline.evaluation.finetune import backward
 from pipeline.evaluation.inputs import Encoded
-from pipeline.models import mixing
+from pipeline.models import attention, mixing, softmax
 from pipeline.models.base import build_model
 from pipeline.objectives.base import build_objective
 from pipeline.training import workers
@@ -57,9 +57,10 @@ def test_a_step_reads_no_value_back_from_the_device(prepared, family):
 
 
 @pytest.mark.parametrize("family", RUNS)
-def test_the_fused_attention_gives_the_gradients_of_the_cpus_own(prepared, monkeypatch, family):
+def test_the_gpus_paths_give_the_gradients_of_the_cpus_own(prepared, monkeypatch, family):
     expected = two_steps(module_of(prepared, family))
-    monkeypatch.setattr(mixing, "by_hand", lambda x: False)
+    for module in (attention, mixing, softmax):
+        monkeypatch.setattr(module, "by_hand", lambda x: False)
     torch.testing.assert_close(two_steps(module_of(prepared, family)), expected, atol=1e-4, rtol=1e-5)
 
 
