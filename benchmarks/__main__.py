@@ -15,7 +15,7 @@ import transformers
 import typer
 from tabulate import tabulate
 
-from benchmarks import finetuning, pretraining, scoring
+from benchmarks import finetuning, pretraining
 from benchmarks.shapes import OWN_SHAPES, SHAPES
 from benchmarks.turns import Race, Setup
 from pipeline.common.errors import UserError, one_of, plain_errors
@@ -25,6 +25,13 @@ from pipeline.training.devices import device_name, matrix_peak, prepare_device, 
 from pipeline.training.jobs import Context
 from pipeline.training.workers import keep_freed_memory
 
+
+def _scoring(setup: Setup, scratch: Path, name: str) -> Race:
+    from benchmarks.scoring import race  # the others run without lm-evaluation-harness
+
+    return race(setup, scratch, name)
+
+
 RACES: dict[str, Callable[[Setup, Path], Race]] = {
     **{
         family + suffix: partial(pretraining.race, family=family, shape=shape)
@@ -33,7 +40,7 @@ RACES: dict[str, Callable[[Setup, Path], Race]] = {
     },
     **{name: partial(pretraining.race, family=name.split("-")[0], shape=shape) for name, shape in OWN_SHAPES.items()},
     **{f"finetune-{f}-{task}": partial(finetuning.race, family=f, task=task) for f, task in finetuning.PEERS},
-    **{name: partial(scoring.race, name=name) for name in ("lambada", "choice")},
+    **{name: partial(_scoring, name=name) for name in ("lambada", "choice")},
 }
 
 
@@ -58,6 +65,7 @@ def main(
     names: Annotated[list[str] | None, typer.Argument(help=f"Of: finetune, {', '.join(RACES)}.")] = None,
     threads: Annotated[int, typer.Option(min=1)] = 1,
     turns: Annotated[int | None, typer.Option(min=1, max=90, help="To time; by default 9, or 3 of long ones.")] = None,
+    compiled: Annotated[bool, typer.Option("--compile", help="Compile both sides' pretraining.")] = False,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """By default all of them; on a CPU, without the papers' Base sizes."""
@@ -73,8 +81,9 @@ def main(
     with TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
         for name in names or [name for name in RACES if device.type == "cuda" or not name.endswith("-base")]:
             short = name.removesuffix("-dropout").removesuffix("-fused-gelu") in pretraining.FAMILIES
+            short |= name.endswith("-base")
             try:
-                race = RACES[name](Setup(device, threads, turns or (9 if short else 3)), Path(scratch))
+                race = RACES[name](Setup(device, threads, turns or (9 if short else 3), compiled), Path(scratch))
                 races[name] = race.record(peak)
                 print(f"{name}: {races[name]['ratio']['median']:.2f} x {race.peer_name}")
             except UserError as error:  # its data or model cannot be had
@@ -84,8 +93,8 @@ def main(
     if all(name in ratios for name in tunings):
         ratios["finetune"] = min(ratios[name] for name in tunings)
     about = provenance() | {"device": device_name(device), "threads": threads, "matrix_peak": peak}
-    about |= {"precision": "bfloat16" if uses_bfloat16(device, Compute()) else "float32"}
-    about["versions"] |= {name: version(name) for name in ("transformers", "lm-eval")}
+    about |= {"precision": "bfloat16" if uses_bfloat16(device, Compute()) else "float32", "compiled": compiled}
+    about["versions"] |= {name: version(name) for name in ("transformers", "lm_eval") if name in sys.modules}
     if as_json:
         print(json.dumps({"ratios": ratios, "races": races, "skipped": skipped} | about))
     else:

@@ -1,6 +1,7 @@
 """Steps of the real pretraining job, data included, against transformers in a bare loop with its batches made."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -10,9 +11,10 @@ import torch.nn.functional as F
 import transformers
 
 from benchmarks.shapes import Shape, peer_config, prepared
-from benchmarks.turns import UNTIMED, Race, Setup, Side
+from benchmarks.turns import UNTIMED, Race, Setup
 from pipeline.config.settings import Compute, Pretrain
 from pipeline.config.window import SPECIALS, Specials, reused
+from pipeline.data.tokenizer import Tokenizer
 from pipeline.data.tokens import TokenStore
 from pipeline.objectives.base import Batch, build_objective
 from pipeline.training.devices import mixed_precision
@@ -25,6 +27,12 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "gpt2": ("GPT2LMHeadModel", {"objective": "causal"}),
     "bert": ("BertForMaskedLM", {"objective": "masked", "k": 6.67, "span": 1, "bidirectional": False}),
 }
+REPORTS = 100  # of a pretraining job. Each ends a turn
+STEPS_ON_GPU = 6  # of a turn, so that the host can work ahead as it does in a run
+
+
+class Over(Exception):
+    """The last turn has been taken."""
 
 
 def _inputs(family: str, batch: Batch, specials: Specials) -> Batch:
@@ -40,56 +48,68 @@ def _inputs(family: str, batch: Batch, specials: Specials) -> Batch:
     return inputs | {"labels": targets, "target_mapping": mapping, "perm_mask": hidden.float()}
 
 
-def _peer_steps(side: Side, family: str, shape: Shape, config: Pretrain, tokens: Path) -> Iterator[None]:
-    store = TokenStore(tokens, "train")
+def _peer_turns(found: Race, family: str, shape: Shape, config: Pretrain, tokens: Path) -> Iterator[None]:
+    side, steps, store = found.peer, config.steps // REPORTS, TokenStore(tokens, "train")
     objective, size = build_objective(store, config, 1), len(store.counts)
     settings = peer_config(shape.model(family), size + SPECIALS * (family in ("xlnet", "bert")), shape.peer_gelu)
     if family == "xlnet":
         settings.reuse_len, settings.bi_data = reused(config), True
     model = getattr(transformers, FAMILIES[family][0])(settings).to(side.device).train()
+    if found.setup.compiled:
+        model.compile(dynamic=False)
     optimiser = torch.optim.AdamW(model.parameters(), config.lr, fused=True)
     memory: dict[str, Any] = {"use_mems": True} if family in ("xlnet", "txl") else {}
     if memory:  # full from the first step
         empty = torch.zeros(settings.mem_len, config.batch, shape.width, device=side.device)
         memory["mems"] = [empty] * shape.layers
-    for step in range(config.steps):
-        inputs = {k: v.to(side.device) for k, v in _inputs(family, objective.batch(step), Specials.after(size)).items()}
-        with side.turn():
-            optimiser.zero_grad()
-            with mixed_precision(side.device, Compute()):
-                output = model(**inputs, **memory)
-            output.loss.backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip, foreach=True)
-            optimiser.step()
+
+    def step(inputs: Batch) -> None:
+        optimiser.zero_grad()
+        with mixed_precision(side.device, Compute()):
+            output = model(**inputs, **memory)
+        output.loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), config.clip, foreach=True)
+        optimiser.step()
         if memory:
             memory["mems"] = output.mems
-        del output
+
+    for first in range(0, config.steps, steps):
+        batches = [_inputs(family, objective.batch(first + n), Specials.after(size)) for n in range(steps)]
+        batches = [{name: tensor.to(side.device) for name, tensor in batch.items()} for batch in batches]
+        with side.turn():
+            for batch in batches:
+                step(batch)
         yield
 
 
 def race(setup: Setup, scratch: Path, family: str, shape: Shape) -> Race:
-    """The job reports each of so few steps, and the peer takes its turn meanwhile."""
+    """The peer takes its turn while the job reports."""
     folder, (peer, options) = prepared(scratch, shape.pieces), FAMILIES[family]
-    config = Pretrain(steps=UNTIMED + setup.turns, batch=16, length=shape.length, snapshots=1, valid_batches=1)
+    steps = 1 if setup.device.type == "cpu" else STEPS_ON_GPU
+    config = Pretrain(steps=REPORTS * steps, batch=shape.batch, length=shape.length, snapshots=1, valid_batches=1)
     config = config.model_copy(update=options | {"lr": 2.5e-4})
-    found = Race(setup, peer, config.batch * config.length)
-    peer_steps = _peer_steps(found.peer, family, shape, config, folder / "tokens")
+    found = Race(setup, peer, steps * config.batch * config.length, {"pieces": Tokenizer(folder / "tokenizer").size})
+    peer_turns = _peer_turns(found, family, shape, config, folder / "tokens")
 
     def between(update: Update) -> None:
         if "loss" in update.metrics:
             found.ours.stop()
-            next(peer_steps)
-        if update.step < config.steps:
-            found.ours.start()
+            next(peer_turns)
+        if found.peer.turns == UNTIMED + setup.turns:
+            raise Over
+        found.ours.start()
 
-    pretrain(
-        Path(mkdtemp(dir=scratch)),
-        Context(Compute(device=setup.device.type, checkpoint_seconds=1e9), send=between),
-        model=shape.model(family),
-        config=config,
-        seed=1,
-        threads=setup.threads,
-        tokenizer=folder / "tokenizer",
-        tokens=folder / "tokens",
-    )
+    with suppress(Over):
+        pretrain(
+            Path(mkdtemp(dir=scratch)),
+            Context(Compute(device=setup.device.type, compile=setup.compiled, checkpoint_seconds=1e9), send=between),
+            model=shape.model(family),
+            config=config,
+            seed=1,
+            threads=setup.threads,
+            tokenizer=folder / "tokenizer",
+            tokens=folder / "tokens",
+        )
+    for side in (found.ours, found.peer):
+        side.activation_bytes //= steps
     return found

@@ -22,10 +22,13 @@ class Shape(NamedTuple):
     dropout: float = 0.0
     length: int = 128
     pieces: int = 4096
+    batch: int = 16
+    inner: int | None = None  # by default four times the width
     peer_gelu: str = "gelu_new"  # GPT-2's, as released
 
     def model(self, family: str) -> Model:
-        sizes = {"layers": self.layers, "width": self.width, "heads": self.heads, "inner": 4 * self.width}
+        sizes = {"layers": self.layers, "width": self.width, "heads": self.heads}
+        sizes["inner"] = self.inner or 4 * self.width
         memory = {"txl": self.length, "xlnet": 3 * self.length // 4}.get(family, 0)
         return Model(family=family, dropout=self.dropout, context=self.length, memory=memory, **sizes)
 
@@ -39,7 +42,8 @@ SHAPES = {
 
 
 OWN_SHAPES = {
-    "txl-base": Shape(layers=16, width=410, heads=10, dropout=0.1, length=150, pieces=32000),
+    "txl-base": SHAPES["-base"]._replace(layers=16, width=410, heads=10, inner=2100, length=150, batch=60),
+    "gpt2-base": SHAPES["-base"]._replace(length=1024, pieces=50257),
     "gpt2-fused-gelu": Shape(peer_gelu="gelu_pytorch_tanh"),  # the same function in one kernel, as ours is
 }
 

@@ -30,6 +30,7 @@ class Setup:
     device: torch.device
     threads: int
     turns: int  # that are timed
+    compiled: bool = False  # both sides' pretraining
 
 
 @dataclass
@@ -72,6 +73,7 @@ class Side:
 
         counter = FlopCounterMode(display=False, custom_mapping=FUSED_ON_CPU)
         with (
+            torch.compiler.set_stance("force_eager"),  # nothing can be counted inside compiled code
             torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile,
             torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor),
             counter if self.counted else ExitStack(),
