@@ -21,6 +21,7 @@ from benchmarks.turns import Race, Setup
 from pipeline.common.errors import UserError, one_of, plain_errors
 from pipeline.common.provenance import provenance
 from pipeline.config.settings import Compute
+from pipeline.models import onednn
 from pipeline.training.devices import device_name, matrix_peak, prepare_device, uses_bfloat16
 from pipeline.training.jobs import Context
 from pipeline.training.workers import keep_freed_memory
@@ -66,13 +67,14 @@ def main(
     threads: Annotated[int, typer.Option(min=1)] = 1,
     turns: Annotated[int | None, typer.Option(min=1, max=90, help="To time; by default 9, or 3 of long ones.")] = None,
     compiled: Annotated[bool, typer.Option("--compile", help="Compile both sides' pretraining.")] = False,
+    peer_onednn: Annotated[bool, typer.Option("--peer-onednn", help="Where we use it, the peer does too.")] = False,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """By default all of them; on a CPU, without the papers' Base sizes."""
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler's notes
     transformers.logging.set_verbosity_error()
     keep_freed_memory()  # as in a worker; the peers gain from it too
-    device, races, skipped = prepare_device(Context(), threads), {}, {}
+    device, races, skipped = prepare_device(Context(Compute(compile=compiled)), threads), {}, {}
     tunings = [name for name in RACES if name.startswith("finetune")]
     names = [each for name in names or [] for each in (tunings if name == "finetune" else [name])]
     for name in names:
@@ -83,7 +85,8 @@ def main(
             short = name.removesuffix("-dropout").removesuffix("-fused-gelu") in pretraining.FAMILIES
             short |= name.endswith("-base")
             try:
-                race = RACES[name](Setup(device, threads, turns or (9 if short else 3), compiled), Path(scratch))
+                setup = Setup(device, threads, turns or (9 if short else 3), compiled, peer_onednn)
+                race = RACES[name](setup, Path(scratch))
                 races[name] = race.record(peak)
                 print(f"{name}: {races[name]['ratio']['median']:.2f} x {race.peer_name}")
             except UserError as error:  # its data or model cannot be had
@@ -94,6 +97,7 @@ def main(
         ratios["finetune"] = min(ratios[name] for name in tunings)
     about = provenance() | {"device": device_name(device), "threads": threads, "matrix_peak": peak}
     about |= {"precision": "bfloat16" if uses_bfloat16(device, Compute()) else "float32", "compiled": compiled}
+    about["onednn"] = {"ours": onednn.in_use(), "peer": onednn.in_use() and peer_onednn}
     about["versions"] |= {name: version(name) for name in ("transformers", "lm_eval") if name in sys.modules}
     if as_json:
         print(json.dumps({"ratios": ratios, "races": races, "skipped": skipped} | about))

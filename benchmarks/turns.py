@@ -12,6 +12,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
+from pipeline.models import onednn
 from pipeline.training.devices import finished_at
 
 UNTIMED = 2  # one turn warms up, and one is watched for its memory and operations
@@ -31,6 +32,7 @@ class Setup:
     threads: int
     turns: int  # that are timed
     compiled: bool = False  # both sides' pretraining
+    peer_onednn: bool = False  # or the peer has PyTorch's default kernels, as it has for its users
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Side:
     """A stopwatch that a training loop's callback can start and stop."""
 
     device: torch.device
+    onednn: bool
     counted: bool = False
     turns: int = 0
     seconds: list[float] = field(default_factory=list)
@@ -55,7 +58,7 @@ class Side:
     @contextmanager
     def turn(self) -> Iterator[None]:
         self.turns += 1
-        with self._watched() if self.turns == UNTIMED else ExitStack():
+        with onednn.using(self.onednn), self._watched() if self.turns == UNTIMED else ExitStack():
             started = finished_at(self.device)
             yield
             self.seconds += [finished_at(self.device) - started] * (self.turns > UNTIMED)
@@ -93,7 +96,8 @@ class Race:
     notes: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.ours, self.peer = Side(self.setup.device, counted=True), Side(self.setup.device)
+        self.ours = Side(self.setup.device, onednn.in_use(), counted=True)
+        self.peer = Side(self.setup.device, onednn.in_use() and self.setup.peer_onednn)
 
     def run(self, ours: Callable[[Side], None], peer: Callable[[Side], None]) -> "Race":
         for _ in range(UNTIMED + self.setup.turns):

@@ -7,6 +7,7 @@ from pipeline.config import settings
 from pipeline.data.corpus import Document
 from pipeline.data.tokenizer import Tokenizer, train_tokenizer
 from pipeline.data.tokens import write_tokens
+from pipeline.models import onednn
 from tests.helpers import DATA_STAGES, LEAN, made_up_text, own_corpus, run_stages, write_params
 
 
@@ -19,6 +20,12 @@ def isolated(tmp_path_factory):
     os.environ["DVC_SITE_CACHE_DIR"] = str(tmp_path_factory.mktemp("dvc"))
     os.environ |= {"DVC_NO_ANALYTICS": "true", "MLFLOW_DISABLE_TELEMETRY": "true"}
     torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def kernels_of_a_job():
+    """Whatever the test before has left."""
+    onednn.use(onednn.suits())
 
 
 @pytest.fixture(scope="session")

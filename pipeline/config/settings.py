@@ -301,7 +301,7 @@ class Compute(Frozen):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     workers: Literal["auto"] | PositiveInt = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # of training
-    compile: bool = False  # each block, with torch.compile
+    compile: bool = False  # each block and the loss, with torch.compile
     recompute: bool = False  # each block's activations in the backward pass, to save memory
     checkpoint_seconds: NonNegativeFloat = 30.0
     storage: str = ""  # Optuna's: a journal file or a database URL

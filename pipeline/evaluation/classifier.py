@@ -6,10 +6,11 @@ from torch import Tensor, nn
 
 from pipeline.common.hashing import derive_seed
 from pipeline.config.catalogue.entries import Task
-from pipeline.evaluation.inputs import NEW_TOKENS, Encoded, pad, sent
+from pipeline.evaluation.inputs import NEW_TOKENS, Encoded, pad
 from pipeline.evaluation.trees import Tree, mean_losses, read_trees, reads_trees
 from pipeline.models.base import LanguageModel, build_model
 from pipeline.models.encoder import Encoder, Text
+from pipeline.models.hardware import sent
 from pipeline.models.span import pick
 
 

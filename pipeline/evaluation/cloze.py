@@ -41,7 +41,7 @@ def cloze(
     pretrained: Path,
     data: Path,
 ) -> None:
-    device, tokenizer = prepare_device(context, threads), Tokenizer(pretrained / "tokenizer")
+    device, tokenizer = prepare_device(context, threads, ragged=model), Tokenizer(pretrained / "tokenizer")
     network = transferred(load_model(model, pretrained / "model.safetensors"), transfer, seed).to(device).eval()
     assert isinstance(network, Encoder)
     examples = read_examples(data / "test.parquet")

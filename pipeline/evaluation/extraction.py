@@ -41,7 +41,7 @@ def extraction(
     pretrained: Path,
     data: Path,
 ) -> None:
-    device, tokenizer = prepare_device(context, threads), Tokenizer(pretrained / "tokenizer")
+    device, tokenizer = prepare_device(context, threads, ragged=model), Tokenizer(pretrained / "tokenizer")
     train, test = read_examples(data / "train.parquet"), read_examples(data / "test.parquet")
     train, valid = hold_out(train, "threshold", parts=10) if task.unanswerable else (train, [])
     network = transferred(load_model(model, pretrained / "model.safetensors"), config.transfer, seed)

@@ -8,11 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pipeline.evaluation.classifier import draw_head
-from pipeline.evaluation.inputs import pad, sent
+from pipeline.evaluation.inputs import pad
 from pipeline.evaluation.trees import Tree, mean_losses
 from pipeline.evaluation.windows import Window
 from pipeline.models.base import LanguageModel
 from pipeline.models.encoder import Encoder, Text
+from pipeline.models.hardware import sent
 from pipeline.models.span import pick
 
 BEAM = 5  # starts that are tried, and ends for each

@@ -21,8 +21,9 @@ from pipeline.data.examples import read_examples, sample
 from pipeline.data.tokenizer import Tokenizer
 from pipeline.evaluation.classifier import Classifier, transferred
 from pipeline.evaluation.extractor import Extractor
-from pipeline.evaluation.inputs import Encoded, join, sent, transform
+from pipeline.evaluation.inputs import Encoded, join, transform
 from pipeline.evaluation.predictions import prediction_table
+from pipeline.models.hardware import sent
 from pipeline.models.weights import load_model
 from pipeline.training.devices import mixed_precision, prepare_device
 from pipeline.training.jobs import Context
@@ -44,7 +45,7 @@ def finetune(
     pretrained: Path,
     data: Path,
 ) -> None:
-    device = prepare_device(context, threads)
+    device = prepare_device(context, threads, ragged=model)
     tokenizer = Tokenizer(pretrained / "tokenizer")
     train = sample(read_examples(data / "train.parquet"), config.examples, seed)
     test = read_examples(data / "test.parquet")

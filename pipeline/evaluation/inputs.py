@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from pipeline.config.catalogue.entries import Kind
 from pipeline.config.window import Specials
 from pipeline.data.examples import Example
 from pipeline.data.tokenizer import Tokenizer
+from pipeline.models.hardware import sent
 
 NEW_TOKENS = 3  # start, delimiter and end; their ids follow the vocabulary
 OPTION_TOKENS = 128  # of a question with its option; or half the length, if that is less
@@ -84,8 +84,3 @@ def pad(sequences: list[list[int]], device: torch.device) -> tuple[Tensor, Tenso
     for row, sequence in zip(tokens, sequences, strict=True):
         row[: len(sequence)] = sequence
     return sent(tokens, device), sent(list(map(len, sequences)), device)
-
-
-def sent(values: Any, device: torch.device) -> Tensor:
-    """With no wait for the device."""
-    return torch.as_tensor(values).to(device, non_blocking=True)

@@ -56,7 +56,7 @@ def prompted(
             context.send(Update(done, len(items)))
             yield item
 
-    network = load_model(model, pretrained / "model.safetensors").to(prepare_device(context, threads))
+    network = load_model(model, pretrained / "model.safetensors").to(prepare_device(context, threads, ragged=model))
     trained = Trained(network, Tokenizer(pretrained / "tokenizer"), length)
     table = predict(trained, task, read_examples(data / "test.parquet")[:first], Prompting(stride=stride), track)
     table.to_parquet(folder / "predictions.parquet", index=False)

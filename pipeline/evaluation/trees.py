@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pipeline.evaluation.inputs import pad, sent
+from pipeline.evaluation.inputs import pad
 from pipeline.models.base import LanguageModel
+from pipeline.models.hardware import sent
 from pipeline.models.span import pick
 
 

@@ -81,7 +81,7 @@ def zero_shot(
     pretrained: Path,
     data: Path,
 ) -> None:
-    device = prepare_device(context, threads)
+    device = prepare_device(context, threads, ragged=model)
     tokenizer = Tokenizer(pretrained / "tokenizer")
     train, test = (sample(read_examples(data / f"{s}.parquet"), examples, seed=0) for s in ("train", "test"))
     snapshots, tables = read_json(pretrained / "pretraining.json")["weights"], []

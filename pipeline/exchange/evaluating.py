@@ -17,6 +17,7 @@ from pipeline.data.tasks import read_task
 from pipeline.evaluation.prompted import predict
 from pipeline.evaluation.trained import Trained
 from pipeline.evaluation.zero_shot import guess
+from pipeline.models import onednn
 from pipeline.reporting.metrics import score
 from pipeline.reporting.protocols import protocol_of
 
@@ -53,12 +54,14 @@ class Benchmark:
         require(0 < stride <= 1, "The stride", "is a share of the window: above 0, and at most 1.")
         slides = self.task.kind == "text" and not model.network.config.memory
         require(slides or stride == 1, "The stride", "has an effect only on a text, and with no memory. Leave it out.")
-        if self.task.prompted:
-            test, bar = self.splits["test"][:limit], partial(tqdm, disable=None, leave=False)
-            table = predict(model, self.task, test, Prompting(stride=stride), bar)
-        else:
-            test, train = sample(self.splits["test"], limit, 0), sample(self.splits["train"], limit and 20 + limit, 0)
-            table = guess(model.network, model.tokenizer, model.length, self.task, test, train)
+        with onednn.using(onednn.suits()):  # the caller's process is left as it was
+            if self.task.prompted:
+                test, bar = self.splits["test"][:limit], partial(tqdm, disable=None, leave=False)
+                table = predict(model, self.task, test, Prompting(stride=stride), bar)
+            else:
+                test = sample(self.splits["test"], limit, 0)
+                train = sample(self.splits["train"], limit and 20 + limit, 0)
+                table = guess(model.network, model.tokenizer, model.length, self.task, test, train)
         columns = {n: c for n, c in self.task.columns.items() if not c.subset or c.subset in set(table.subset)}
         return Evaluation(
             examples=len(test),

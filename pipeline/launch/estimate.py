@@ -29,12 +29,13 @@ STARTS = {"pretrain": 2.5, "evaluate": 1.8, "sweep": 3.5, "report": 1.5}  # a st
 OTHER_STARTS = 0.3  # with DVC's own work
 
 
-def _tflops(device: str) -> float:
+def _tflops(device: str) -> list[float]:
+    """In training's precision, and in float32."""
     known = sizes()["devices"]
     if device.lower() not in known and not device.replace(".", "", 1).isdecimal():
         one_of(device, known, "--device", "a number of TFLOP/s or a known GPU")
-    tflops = known.get(device.lower()) or float(device)
-    require(tflops > 0, "--device", "must have more than 0 TFLOP/s.")
+    tflops = known.get(device.lower()) or [float(device)] * 2
+    require(min(tflops) > 0, "--device", "must have more than 0 TFLOP/s.")
     return tflops
 
 
@@ -49,22 +50,21 @@ def _paces(works: list[Work], profile: Profile, device: str, devices: int) -> tu
         )
 
     if device:
-        rate = 1e12 * _tflops(device) * devices * SHARE_OF_PEAK["gpu"]
-        return {
-            w: flops(w) / rate for w in works
-        }, f"on {devices} x {device}, at an assumed {SHARE_OF_PEAK['gpu']:.0%} of peak"
+        rates = [1e12 * tflops * devices * SHARE_OF_PEAK["gpu"] for tflops in _tflops(device)]
+        paces = {work: flops(work) / rates[work.in_float32] for work in works}
+        return paces, f"on {devices} x {device}, at an assumed {SHARE_OF_PEAK['gpu']:.0%} of peak"
     compute, threads = profile.compute, profile.threads
     workers = worker_count(compute, threads)
     if not works:
         return {}, "on this machine"
     with Parallel(min(workers, len(works)), return_as="generator") as parallel:
-        peak, on_cpu = min(parallel(delayed(pace.peak)(compute, threads) for _ in range(min(workers, len(works)))))
-        small = [w for w in works if flops(w) * pace.rows_of(w) * w.length / peak < LONGEST_STEP]
+        peaks, on_cpu = min(parallel(delayed(pace.peak)(compute, threads) for _ in range(min(workers, len(works)))))
+        small = [w for w in works if flops(w) * pace.rows_of(w) * w.length / peaks[w.in_float32] < LONGEST_STEP]
         times = parallel(delayed(pace.seconds_a_token)(w, compute, threads, n) for n, w in enumerate(small))
         measured = dict(zip(small, tqdm(times, "Measuring", len(small), leave=False, disable=None), strict=True))
-    rate = peak * SHARE_OF_PEAK["cpu" if on_cpu else "gpu"]
+    rates = [peak * SHARE_OF_PEAK["cpu" if on_cpu else "gpu"] for peak in peaks]
     side_by_side = min(workers, max(1, cpu_count() // threads)) if on_cpu else workers
-    paces = {work: measured.get(work, flops(work) / rate) / side_by_side for work in works}
+    paces = {work: measured.get(work, flops(work) / rates[work.in_float32]) / side_by_side for work in works}
     return paces, f"on this machine, with {workers} worker{'s' * (workers > 1)}"
 
 

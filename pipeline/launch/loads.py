@@ -15,7 +15,8 @@ from pipeline.config.settings import Finetune, Model, Pretrain, Profile
 from pipeline.config.window import SPECIALS
 
 WORD_BYTES = 6
-PROBE_LENGTHS = {"adjacent": 2, "extraction": 2.5}  # in passages
+PROBE_LENGTHS = {"adjacent": 2, "extraction": 1.5}  # in passages
+CLOZE_READS = 6.75  # of a passage: one for each token of its three gaps
 RELEASED_AS = Model(family="gpt2", layers=12, width=768, heads=12, inner=3072, context=1024)  # its own is not known yet
 
 
@@ -32,6 +33,11 @@ class Work(NamedTuple):
     vocabulary: int
     config: str  # of the first two kinds
     length: int
+
+    @property
+    def in_float32(self) -> bool:
+        """On every device."""
+        return self.kind == "read" or Model.model_validate_json(self.model).family == "lstm"
 
 
 Loads = list[tuple[Work, float]]  # with its tokens
@@ -109,6 +115,7 @@ class Loader:
             return [(reading, (snapshots + 1) * min(test, plan.zero_shot.examples or test) * 2 * min(tokens, window))]
         if task.prompted or task.kind == "cloze":
             count = min(test, plan.prompting.first.get(part.task, test))
+            count *= CLOZE_READS if task.kind == "cloze" else 1
             return [(reading, count * (tokens if task.kind == "text" else min(tokens, window)))]
         config = finetune_of(plan, part)
         length = round(min(tokens, config.length))

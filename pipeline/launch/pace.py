@@ -38,10 +38,10 @@ def parameters(model: Model, vocabulary: int) -> tuple[int, int]:
     return count_parameters(network), count_parameters(network) - rare
 
 
-def peak(compute: Compute, threads: int) -> tuple[float, bool]:
-    """Operations a second, and whether they are a CPU's."""
+def peak(compute: Compute, threads: int) -> tuple[tuple[float, float], bool]:
+    """Operations a second in training's precision and in float32, and whether they are a CPU's."""
     device = prepare_device(Context(compute), threads)
-    return matrix_peak(device, compute), device.type == "cpu"
+    return (matrix_peak(device, compute), matrix_peak(device, Compute(precision="float32"))), device.type == "cpu"
 
 
 def random_text(vocabulary: int, size: int) -> Any:
@@ -111,8 +111,9 @@ def rows_of(work: Work) -> int:
 
 def seconds_a_token(work: Work, compute: Compute, threads: int, slot: int) -> float:
     keep_freed_memory()
-    device, rows = prepare_device(Context(compute, slot), threads), rows_of(work)
-    network = build_model(Model.model_validate_json(work.model), work.vocabulary, 0).to(device)
+    model, rows = Model.model_validate_json(work.model), rows_of(work)
+    device = prepare_device(Context(compute, slot), threads, model if work.kind == "finetune" else None)
+    network = build_model(model, work.vocabulary, 0).to(device)
     step = {"pretrain": _pretraining, "finetune": _finetuning, "read": _reading}[work.kind](
         network, work, rows, compute
     )

@@ -18,5 +18,5 @@ words: # that a model reads for one example or one choice, prompt included
    wikitext-raw: 4020, ptb: 1573, enwik8: 17000, text8: 17000, one-billion-word: 3100, wsc273: 34, coqa: 500,
    cnn-dailymail: 700, wmt14-en-fr: 200, wmt14-fr-en: 200, natural-questions: 150}
 
-devices: # the makers' dense TFLOP/s: in bfloat16, or in float32 where it has none
-  {t4: 8.1, v100: 15.7, l4: 121, rtx4090: 165, a100: 312, h100: 989, h200: 989}
+devices: # the makers' dense TFLOP/s: in bfloat16 where it has that, and in float32
+  {t4: [8.1, 8.1], v100: [15.7, 15.7], l4: [121, 30.3], rtx4090: [165, 82.6], a100: [312, 19.5], h100: [989, 67], h200: [989, 67]}

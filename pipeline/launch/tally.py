@@ -88,7 +88,9 @@ class Tally:
     def _evaluate(self, owner: str, pretraining: Any, plan: EvaluatePlan, times: int = 1) -> None:
         for part in parts_of(plan):
             loads = Loader(self.profile, plan.study).evaluation(plan, part, pretraining.pretrain.snapshots)
-            settings = finetune_of(plan, part).model_dump() if part.task and part.row else part.kind
+            settings: Any = finetune_of(plan, part).model_dump() if part.task and part.row else part.kind
+            if part.kind in ("perplexity", "context"):
+                settings = part.kind, plan.rows[part.row].model_dump(include={"scoring", "lengths", "contexts"})
             for seed in plan.seeds:
                 own = seed if any(work.kind == "finetune" for work, _ in loads) else 0
                 key = digest(self._trained(pretraining, seed), own, part.task, settings, loads)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from pipeline.common.errors import UserError
 from pipeline.config.settings import Model
+from pipeline.models.hardware import sent
 from pipeline.models.softmax import summed_in_chunks
 
 
@@ -90,7 +91,7 @@ class Adaptive(nn.Module):
         for n, tail in enumerate(self.tails):
             here = tail.holds(targets)
             in_head, rows = in_head.masked_fill(here, self.head.end + n), here.nonzero()[:, 0]
-            narrow = tail.narrow(states[rows.to(states.device, non_blocking=True)])
+            narrow = tail.narrow(states[sent(rows, states.device)])
             within.append(summed_in_chunks(narrow, tail.table, tail.bias, targets[rows] - tail.first, compiled))
         table: Tensor = self.head.table
         bias: Tensor = self.head.bias

@@ -27,7 +27,7 @@ class Attention(nn.Module):
         """
         q, k, v, by_position = self._terms(x, context, span)
         k, v = cache.extend(self, k, v) if cache else (k, v)
-        mixed = mix(q, k, v, by_position, span.hidden(q.dtype) if span else None, self.dropout * self.training)
+        mixed = mix(q, k, v, by_position, span.hidden(v.dtype) if span else None, self.dropout * self.training)
         if span and span.blind is not None:
             mixed = mixed * ~span.blind
         return self.out(mixed.transpose(1, 2).flatten(2))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from pipeline.common.hashing import derive_seed
 from pipeline.config import registry
 from pipeline.config.settings import Model
+from pipeline.models.hardware import sent
 from pipeline.models.softmax import summed_in_chunks
 from pipeline.models.span import Cache, Memory, Reach
 
@@ -69,7 +70,7 @@ class LanguageModel(nn.Module):
 
     def losses(self, states: Tensor, targets: Tensor) -> Tensor:
         """Nats for each of the states [N, state_width]."""
-        return F.cross_entropy(self.logits(states), targets.to(states.device, non_blocking=True), reduction="none")
+        return F.cross_entropy(self.logits(states), sent(targets, states.device), reduction="none")
 
     def total_loss(self, states: Tensor, targets: Tensor) -> Tensor:
         """The sum of `losses`, which never holds the logits of all the states at once."""

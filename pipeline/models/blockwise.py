@@ -8,15 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pipeline.models import onednn
 from pipeline.models.dropout import draw_mask, masked
 
-CACHED = 2**17  # scores
+CACHED = 2**17  # scores; twice as many with oneDNN, where a call costs more
 
 
 def _blocks(shape: torch.Size) -> list[tuple[slice, slice]]:
     """Of rows and heads."""
     B, H, T, K = shape
-    fit = max(1, CACHED // (T * K))
+    fit = max(1, CACHED * (1 + onednn.in_use()) // (T * K))
     rows, heads = max(1, fit // H), max(n for n in range(1, H + 1) if H % n == 0 and n <= fit)
     return [(slice(b, b + rows), slice(h, h + heads)) for b in range(0, B, rows) for h in range(0, H, heads)]
 

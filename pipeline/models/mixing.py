@@ -5,12 +5,14 @@ seen and else 0; both may lack axes.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pipeline.models import onednn
 from pipeline.models.blockwise import Blockwise
 from pipeline.models.hardware import aligned, by_hand
 
@@ -56,4 +58,5 @@ def mix(q: Tensor, k: Tensor, v: Tensor, by_position: ByPosition, hidden: Tensor
         hidden = hidden.add(by_position.scores() if isinstance(by_position, Factors) else by_position, alpha=scale)
     width = v.size(-1)  # Transformer-XL's is 41
     q, k, v = (each if by_hand(q) else aligned(each) for each in (q, k, v))
-    return F.scaled_dot_product_attention(q, k, v, hidden, dropout, is_causal=causal, scale=scale)[..., :width]
+    fused = partial(F.scaled_dot_product_attention, q, k, v, hidden, dropout, is_causal=causal, scale=scale)
+    return (onednn.without(fused) if by_hand(q) and onednn.in_use() else fused())[..., :width]

@@ -8,14 +8,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pipeline.models.hardware import aligned, by_hand
+from pipeline.models.hardware import aligned, by_hand, sent
 
 ON_CPU, ON_GPU = 2**19, 2**28  # logits of a chunk
 
 
 def summed_in_chunks(x: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, compiled: bool = False) -> Tensor:
     """cross_entropy(linear(x, weight, bias), targets), summed over the targets that are not negative."""
-    targets = targets.to(x.device, non_blocking=True)
+    targets = sent(targets, x.device)
     rows = max(128, (ON_CPU if x.is_cpu else ON_GPU) // len(weight) // 128 * 128)
     if not torch.is_grad_enabled():
         chunks = zip(x.split(rows), targets.split(rows), strict=True)

@@ -5,12 +5,16 @@ import time
 import torch
 
 from pipeline.common.errors import UserError
-from pipeline.config.settings import Compute
+from pipeline.config.settings import Compute, Model
+from pipeline.models import onednn
 from pipeline.training.jobs import Context
 
 
-def prepare_device(context: Context, threads: int) -> torch.device:
-    """A CUDA GPU where there is one, dealt out to the workers in turn; else the CPU."""
+def prepare_device(context: Context, threads: int, ragged: Model | None = None) -> torch.device:
+    """A CUDA GPU where there is one, dealt out to the workers in turn; else the CPU.
+
+    `ragged` is the model of a job whose batches differ in shape.
+    """
     torch.set_num_threads(threads)
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     name = context.compute.device
@@ -18,6 +22,9 @@ def prepare_device(context: Context, threads: int) -> torch.device:
         name = "cuda" if present["cuda"] else "cpu"
     if not present[name]:
         raise UserError(f"compute.device is {name}, but PyTorch finds no such device here. Set it to auto.")
+    torch.backends.cudnn.allow_tf32 = False  # or the LSTM would keep ten bits of its inputs
+    pays = not context.compute.compile and (ragged is None or ragged.width >= onednn.RAGGED_WIDTH)
+    onednn.use(name == "cpu" and pays and onednn.suits())
     return torch.device(name, context.slot % torch.cuda.device_count()) if name == "cuda" else torch.device(name)
 
 

@@ -12,6 +12,7 @@ from pipeline.common.errors import require
 from pipeline.common.hashing import derive_seed
 from pipeline.config.settings import Pretrain
 from pipeline.models.base import LanguageModel
+from pipeline.models.hardware import sent
 from pipeline.models.span import Memory
 from pipeline.objectives.base import Batch, Objective
 from pipeline.training import ranks
@@ -69,7 +70,7 @@ class Pretraining(pl.LightningModule):
 
     def loss(self, piece: Batch, memory: Memory) -> tuple[Tensor, Memory]:
         device, stay = self.model.device, self.objective.on_host
-        piece = {name: each if name in stay else each.to(device, non_blocking=True) for name, each in piece.items()}
+        piece = {name: each if name in stay else sent(each, device) for name, each in piece.items()}
         return self.objective.loss(self.model, piece, [layer.to(device) for layer in memory])
 
     def training_step(self, item: Item) -> Tensor:
