@@ -74,7 +74,8 @@ def main(
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler's notes
     transformers.logging.set_verbosity_error()
     keep_freed_memory()  # as in a worker; the peers gain from it too
-    device, races, skipped = prepare_device(Context(Compute(compile=compiled)), threads), {}, {}
+    device, races, skipped = prepare_device(Context(), threads), {}, {}
+    onednn.use(onednn.in_use() and not compiled)
     tunings = [name for name in RACES if name.startswith("finetune")]
     names = [each for name in names or [] for each in (tunings if name == "finetune" else [name])]
     for name in names:

@@ -54,7 +54,7 @@ class Benchmark:
         require(0 < stride <= 1, "The stride", "is a share of the window: above 0, and at most 1.")
         slides = self.task.kind == "text" and not model.network.config.memory
         require(slides or stride == 1, "The stride", "has an effect only on a text, and with no memory. Leave it out.")
-        with onednn.using(onednn.suits()):  # the caller's process is left as it was
+        with onednn.using(onednn.suits_ragged(model.network.config.width)):
             if self.task.prompted:
                 test, bar = self.splits["test"][:limit], partial(tqdm, disable=None, leave=False)
                 table = predict(model, self.task, test, Prompting(stride=stride), bar)

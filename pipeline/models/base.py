@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from pipeline.common.hashing import derive_seed
 from pipeline.config import registry
 from pipeline.config.settings import Model
+from pipeline.models import onednn
 from pipeline.models.hardware import sent
 from pipeline.models.softmax import summed_in_chunks
 from pipeline.models.span import Cache, Memory, Reach
@@ -55,6 +56,7 @@ class LanguageModel(nn.Module):
         """A block at a time: all share one compiled graph, and the names of the weights stay."""
         self.compiled = compiled
         if compiled:
+            onednn.use(False)  # compiled code cannot leave it for fused attention
             torch.compiler.reset()  # or the shapes of a worker's earlier jobs would count towards the limit
             torch._dynamo.config.recompile_limit = SHAPES_COMPILED
         for block in (layer for layer in self.layers if hasattr(layer, "recompute")):

@@ -31,7 +31,9 @@ def using(on: bool) -> Iterator[None]:
     try:
         yield
     finally:
-        MATMUL.fp32_precision = before
+        use(False)
+        if MATMUL.fp32_precision != before:  # else it is inherited, and stays so
+            MATMUL.fp32_precision = before
 
 
 @cache
@@ -42,6 +44,11 @@ def suits() -> bool:
     probe = torch.full((256, 256), 1 + 2**-20, device="cpu")  # any shorter format makes this 1
     with using(True), torch.autocast("cpu", enabled=False):
         return torch.equal(probe @ torch.eye(256, device="cpu"), probe)
+
+
+def suits_ragged(width: int) -> bool:
+    """For batches that differ in shape."""
+    return width >= RAGGED_WIDTH and suits()
 
 
 def without(kernel: Callable[[], Tensor]) -> Tensor:

@@ -23,8 +23,7 @@ def prepare_device(context: Context, threads: int, ragged: Model | None = None) 
     if not present[name]:
         raise UserError(f"compute.device is {name}, but PyTorch finds no such device here. Set it to auto.")
     torch.backends.cudnn.allow_tf32 = False  # or the LSTM would keep ten bits of its inputs
-    pays = not context.compute.compile and (ragged is None or ragged.width >= onednn.RAGGED_WIDTH)
-    onednn.use(name == "cpu" and pays and onednn.suits())
+    onednn.use(name == "cpu" and (onednn.suits_ragged(ragged.width) if ragged else onednn.suits()))
     return torch.device(name, context.slot % torch.cuda.device_count()) if name == "cuda" else torch.device(name)
 
 

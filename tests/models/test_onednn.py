@@ -44,9 +44,20 @@ def test_other_processors_keep_the_default(monkeypatch, name):
 
 
 def test_a_job_uses_it_where_it_suits_unless_it_compiles_or_is_narrow_and_ragged():
-    for compiled in (False, True):
-        prepare_device(Context(Compute(device="cpu", compile=compiled)), 1)
+    for compiled in (True, False):
+        prepare_device(Context(Compute(device="cpu", compile=True)), 1)
+        build_model(MODELS["gpt2"], 9, 0).adapt(recompute=False, compiled=compiled)
         assert onednn.in_use() == (onednn.suits() and not compiled)
     for width in (64, 128):
         prepare_device(Context(Compute(device="cpu")), 1, ragged=MODELS["gpt2"].model_copy(update={"width": width}))
         assert onednn.in_use() == (onednn.suits() and width == 128)
+
+
+def test_a_callers_own_setting_is_left_as_it_was(monkeypatch):
+    onednn.use(False)
+    monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
+    with onednn.using(True):
+        assert onednn.in_use()
+    assert onednn.MATMUL.fp32_precision == "tf32"
+    torch.backends.fp32_precision = "ieee"
+    assert onednn.MATMUL.fp32_precision == "ieee"
