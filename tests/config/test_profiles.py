@@ -1,6 +1,8 @@
 """The `gpu` and `paper` profiles, as far as they can be tried with no GPU."""
 
+import math
 import shutil
+from itertools import pairwise
 
 import pytest
 import torch
@@ -56,7 +58,10 @@ def test_a_base_size_run_takes_a_real_step_at_batch_one(runs, run):
     before = {name: each.clone() for name, each in model.layers[0].state_dict().items()}
     text = pace.random_text(vocabulary - 3 * run.startswith("xlnet"), 10_000)
     fit(module := Pretraining(model, build_objective(text, config, 1), config, 1), torch.device("cpu"), [], None)
-    assert 9 < module.step_loss < 16
+    cutoffs = plan.model.adaptive.cutoffs  # untrained, an adaptive softmax guesses a bin and then an id in it
+    head, *tails = (end - first for first, end in pairwise([0, *cutoffs, vocabulary]))
+    guessing = math.log(head + len(tails)) + sum(size / vocabulary * math.log(size) for size in tails)
+    assert module.step_loss.item() == pytest.approx(guessing, abs=1)
     assert all(
         not torch.equal(each, before[name]) for name, each in model.layers[0].state_dict().items() if "weight" in name
     )
