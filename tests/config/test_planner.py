@@ -67,7 +67,7 @@ def test_code_reaches_only_the_stages_that_import_it(tmp_path):
 
     command(tmp_path, "stages.plan", "params.yaml")
     attention = "pipeline/models/attention.py"
-    assert edit(attention, "# no queries", "# No queries") == set()
+    assert edit(attention, "\nclass ", "\n# A remark\nclass ") == set()
     assert edit(attention, '"""Multi-head', '"""\n\nOur multi-head') == set()
     assert edit(attention, "self.dropout * self.training", "self.dropout") == {
         "gpt1-transformer.pretrain",
