@@ -20,6 +20,7 @@ from pipeline.objectives.base import Batch, build_objective
 from pipeline.training.devices import mixed_precision
 from pipeline.training.jobs import Context, Update
 from pipeline.training.pretrain import pretrain
+from pipeline.training.recorder import REPORTS
 
 FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "xlnet": ("XLNetLMHeadModel", {"objective": "permutation"}),
@@ -27,7 +28,6 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "gpt2": ("GPT2LMHeadModel", {"objective": "causal"}),
     "bert": ("BertForMaskedLM", {"objective": "masked", "k": 6.67, "span": 1, "bidirectional": False}),
 }
-REPORTS = 100  # of a pretraining job. Each ends a turn
 STEPS_ON_GPU = 6  # of a turn, so that the host can work ahead as it does in a run
 
 

@@ -21,7 +21,7 @@ from pipeline.models.base import LanguageModel, build_model, count_parameters
 from pipeline.models.encoder import Encoder
 from pipeline.models.span import Memory, Reach
 from pipeline.objectives.base import build_objective
-from pipeline.training.devices import finished_at, matrix_peak, mixed_precision, prepare_device
+from pipeline.training.devices import finished_at, matrix_peak, mixed_precision, prepare_device, uses_bfloat16
 from pipeline.training.jobs import Context
 from pipeline.training.module import Pretraining
 from pipeline.training.optimiser import build_optimiser, linear
@@ -41,7 +41,8 @@ def parameters(model: Model, vocabulary: int) -> tuple[int, int]:
 def peak(compute: Compute, threads: int) -> tuple[tuple[float, float], bool]:
     """Operations a second in training's precision and in float32, and whether they are a CPU's."""
     device = prepare_device(Context(compute), threads)
-    return (matrix_peak(device, compute), matrix_peak(device, Compute(precision="float32"))), device.type == "cpu"
+    exact = matrix_peak(device, Compute(precision="float32"))
+    return (matrix_peak(device, compute) if uses_bfloat16(device, compute) else exact, exact), device.type == "cpu"
 
 
 def random_text(vocabulary: int, size: int) -> Any:

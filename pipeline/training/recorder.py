@@ -15,13 +15,15 @@ from pipeline.training.jobs import Context, Update
 from pipeline.training.meter import Meter, require_finite
 from pipeline.training.module import Pretraining
 
+REPORTS = 100  # of the loss, in a run
+
 
 class Recorder(pl.Callback):
     def __init__(self, module: Pretraining, valid: list[Batch], folder: Path, context: Context) -> None:
         self.module, self.valid, self.folder, self.send = module, valid, folder, context.send
         self.steps, snapshots = module.config.steps, module.config.snapshots
         self.snapshot_steps = [self.steps * n // snapshots for n in range(snapshots + 1)]
-        self.meter = Meter(self.steps, "pretrain", points=100)
+        self.meter = Meter(self.steps, "pretrain", points=REPORTS)
         self.history: list[dict[str, float]] = []
 
     def state_dict(self) -> dict[str, Any]:
