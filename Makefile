@@ -11,7 +11,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 run: .venv/quick.installed
 	@test -e .git || .venv/bin/dvc config --local core.no_scm true
 	@.venv/bin/lm-ablate plan $(STUDY)
-	.venv/bin/dvc repro report@$(STUDY)
+	.venv/bin/dvc repro report@$(STUDY) summary
 	@.venv/bin/lm-ablate show $(STUDY)
 	@echo
 	@echo "To go on, first:            . .venv/bin/activate"

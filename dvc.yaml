@@ -127,3 +127,13 @@ stages:
       outs:
         - work/${profile}/${item.study}/sweeps/${key}
         - reports/${profile}/sweeps/${key}: {cache: false}
+
+  summary: # of whatever reports exist, so it depends on none. DVC takes stages in this file's order: keep it last
+    cmd: python -m stages.summary work/${profile}/plan/summary.json
+    always_changed: true
+    deps:
+      - work/${profile}/plan/summary.json
+    outs:
+      - reports/${profile}/README.md: {cache: false}
+      - reports/${profile}/index.html: {cache: false}
+      - reports/${profile}/summary: {cache: false}

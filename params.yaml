@@ -26,10 +26,12 @@ studies:
       no-aux-lm: {run: gpt1-transformer, label: Transformer w/o aux LM, finetune: {lm_weight: 0}}
       lstm: {run: gpt1-lstm, label: LSTM w/ aux LM}
     claims:
-      pretraining-helps: {better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}
-      transformer-beats-lstm: {better: full, worse: lstm, column: word-order, paper_column: Avg. Score}
-      # The paper says this of its large tasks only.
-      aux-lm-helps: {better: full, worse: no-aux-lm, column: word-order, paper_column: MNLI}
+      pretraining-helps:
+        {says: Pretraining helps, better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}
+      transformer-beats-lstm:
+        {says: The Transformer beats the LSTM, better: full, worse: lstm, column: word-order, paper_column: Avg. Score}
+      aux-lm-helps: # the paper says this of its large tasks only
+        {says: The auxiliary loss helps, better: full, worse: no-aux-lm, column: word-order, paper_column: MNLI}
 
   gpt2: # the paper's layers over 12, and its widths over 16
     paper: gpt2
@@ -47,12 +49,24 @@ studies:
       xl: {run: gpt2-xl, label: 1542M}
       released: {run: gpt2-released, label: "117M, as released", enabled: false}
     claims:
-      medium-beats-small: {better: medium, worse: small, column: held-out PPL, paper_column: WikiText-103}
-      large-beats-medium: {better: large, worse: medium, column: held-out PPL, paper_column: WikiText-103}
-      xl-beats-large: {better: xl, worse: large, column: held-out PPL, paper_column: WikiText-103}
-      medium-beats-small-last-word: {better: medium, worse: small, column: last-word PPL, paper_column: LAMBADA PPL}
-      large-beats-medium-last-word: {better: large, worse: medium, column: last-word PPL, paper_column: LAMBADA PPL}
-      xl-beats-large-last-word: {better: xl, worse: large, column: last-word PPL, paper_column: LAMBADA PPL}
+      medium-beats-small:
+        {says: The 2nd size beats the 1st,
+         better: medium, worse: small, column: held-out PPL, paper_column: WikiText-103}
+      large-beats-medium:
+        {says: The 3rd size beats the 2nd,
+         better: large, worse: medium, column: held-out PPL, paper_column: WikiText-103}
+      xl-beats-large:
+        {says: The 4th size beats the 3rd,
+         better: xl, worse: large, column: held-out PPL, paper_column: WikiText-103}
+      medium-beats-small-last-word:
+        {says: The 2nd size beats the 1st,
+         better: medium, worse: small, column: last-word PPL, paper_column: LAMBADA PPL}
+      large-beats-medium-last-word:
+        {says: The 3rd size beats the 2nd,
+         better: large, worse: medium, column: last-word PPL, paper_column: LAMBADA PPL}
+      xl-beats-large-last-word:
+        {says: The 4th size beats the 3rd,
+         better: xl, worse: large, column: last-word PPL, paper_column: LAMBADA PPL}
 
   gpt2-117m: # the released model alone, beside the paper's row for it. `small` enables it
     enabled: false
@@ -90,21 +104,35 @@ studies:
       lstm: {run: txl-lstm, shown: false, perplexity: {lengths: []}} # for Table 8
       long-segment: {run: txl-long-segment, shown: false, enabled: false} # these two for Table 10
       long-segment-half: {run: txl-long-segment-half, shown: false, enabled: false}
+      again: {run: txl-again, label: The same on fresh seeds, shown: false}
     claims:
-      recurrence-helps: {better: full, worse: no-recurrence, column: PPL best}
-      encoding-beats-shaw: {better: full, worse: shaw, column: PPL best}
-      encoding-beats-vaswani: {better: no-recurrence-half, worse: vaswani, column: PPL best}
-      encoding-beats-al-rfou: {better: no-recurrence-half, worse: al-rfou, column: PPL best}
-      full-loss-beats-half: {better: full, worse: half, column: PPL best}
+      recurrence-helps: {says: Recurrence helps, better: full, worse: no-recurrence, column: PPL best}
+      recurrence-helps-at-equal-memory:
+        {says: Recurrence helps at equal training memory, better: full, worse: long-segment, column: PPL best,
+         enabled: false}
+      encoding-beats-shaw: {says: Its encoding beats Shaw's, better: full, worse: shaw, column: PPL best}
+      encoding-beats-vaswani:
+        {says: Its encoding beats Vaswani's, better: no-recurrence-half, worse: vaswani, column: PPL best}
+      encoding-beats-al-rfou:
+        {says: Its encoding beats Al-Rfou's, better: no-recurrence-half, worse: al-rfou, column: PPL best}
+      full-loss-beats-half: {says: The full loss beats the half, better: full, worse: half, column: PPL best}
       # "Only its encoding gains from longer attention" is these five together.
       longer-attention-helps:
-        {better: full, column: PPL longer, worse: full, worse_column: PPL init, paper_column: PPL best}
+        {says: Longer attention helps its encoding,
+         better: full, column: PPL longer, worse: full, worse_column: PPL init, paper_column: PPL best}
       longer-attention-helps-without-recurrence:
-        {better: no-recurrence, column: PPL longer, worse: no-recurrence, worse_column: PPL init,
-         paper_column: PPL best}
-      longer-attention-hurts-shaw: {better: shaw, column: PPL init, worse: shaw, worse_column: PPL longer}
-      longer-attention-hurts-vaswani: {better: vaswani, column: PPL init, worse: vaswani, worse_column: PPL longer}
-      longer-attention-hurts-al-rfou: {better: al-rfou, column: PPL init, worse: al-rfou, worse_column: PPL longer}
+        {says: Longer attention helps it without recurrence,
+         better: no-recurrence, column: PPL longer, worse: no-recurrence, worse_column: PPL init, paper_column: PPL best}
+      longer-attention-hurts-shaw:
+        {says: Longer attention hurts Shaw's, better: shaw, column: PPL init, worse: shaw, worse_column: PPL longer}
+      longer-attention-hurts-vaswani:
+        {says: Longer attention hurts Vaswani's,
+         better: vaswani, column: PPL init, worse: vaswani, worse_column: PPL longer}
+      longer-attention-hurts-al-rfou:
+        {says: Longer attention hurts Al-Rfou's,
+         better: al-rfou, column: PPL init, worse: al-rfou, worse_column: PPL longer}
+      beats-itself:
+        {says: A row beats itself on fresh seeds, better: full, worse: again, column: PPL best, control: unresolved}
 
   txl-shuffled:
     paper: transformer-xl
@@ -120,8 +148,24 @@ studies:
       shaw: {run: txl-shuffled-shaw, label: With Shaw encodings}
       no-recurrence: {run: txl-shuffled-no-memory, label: Without recurrence}
     claims:
-      recurrence-helps-without-long-dependencies: {better: full, worse: no-recurrence, column: PPL}
-      encoding-beats-shaw: {better: full, worse: shaw, column: PPL}
+      recurrence-helps-without-long-dependencies:
+        {says: Recurrence helps on shuffled sentences, better: full, worse: no-recurrence, column: PPL}
+      encoding-beats-shaw: {says: Its encoding beats Shaw's on shuffled sentences, better: full, worse: shaw, column: PPL}
+
+  txl-planted: # a control: the word to copy lies beyond a segment, but within the memory
+    paper: transformer-xl
+    table: Control
+    corpus: {source: planted}
+    tokenizer: {kind: word}
+    model: {family: txl, memory: 16, layers: 1, width: 32, heads: 2, inner: 32, dropout: 0.0, init_std: 0.1}
+    pretrain: {objective: segments, steps: 400, batch: 32, length: 8, lr: 1e-2}
+    perplexity: {clamp: 23, stride: 4}
+    rows:
+      full: {run: txl-planted, label: With recurrence}
+      no-recurrence: {run: txl-planted-no-memory, label: Without recurrence}
+    claims:
+      finds-planted-dependency:
+        {says: Recurrence finds a planted dependency, better: full, worse: no-recurrence, column: PPL, control: holds}
 
   # Transformer-XL's own rows of Tables 1 to 5. `small` enables the first three, which have a laptop's sizes.
   txl-ptb:
@@ -190,19 +234,22 @@ studies:
       no-bidirectional: {run: xlnet-no-bidirectional, label: "- bidirectional data"}
       next-sentence: {run: xlnet-next-sentence, label: "+ next-sent pred"}
     claims:
-      xlnet-beats-bert: {better: k6, worse: bert, column: word-order, paper_column: MNLI-m}
-      backbone-helps: {better: dae, worse: bert, column: word-order, paper_column: MNLI-m}
-      permutation-beats-dae: {better: k6, worse: dae, column: word-order, paper_column: MNLI-m}
-      memory-helps: {better: k6, worse: no-memory, column: word-order, paper_column: RACE}
-      spans-help: {better: k6, worse: no-spans, column: word-order, paper_column: MNLI-m}
-      bidirectional-data-helps: {better: k6, worse: no-bidirectional, column: word-order, paper_column: MNLI-m}
-      # The paper says only that it does not necessarily help.
-      next-sentence-hurts: {better: k6, worse: next-sentence, column: word-order, paper_column: MNLI-m}
+      xlnet-beats-bert: {says: XLNet beats BERT, better: k6, worse: bert, column: word-order, paper_column: MNLI-m}
+      backbone-helps:
+        {says: The Transformer-XL backbone helps, better: dae, worse: bert, column: word-order, paper_column: MNLI-m}
+      permutation-beats-dae:
+        {says: Permutation beats denoising, better: k6, worse: dae, column: word-order, paper_column: MNLI-m}
+      memory-helps: {says: Memory helps, better: k6, worse: no-memory, column: word-order, paper_column: RACE}
+      spans-help: {says: Spans help, better: k6, worse: no-spans, column: word-order, paper_column: MNLI-m}
+      bidirectional-data-helps:
+        {says: Bidirectional data helps, better: k6, worse: no-bidirectional, column: word-order, paper_column: MNLI-m}
+      next-sentence-hurts: # the paper says only that it does not necessarily help
+        {says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: word-order, paper_column: MNLI-m}
       # The same four before fine-tuning, of which the paper says nothing.
-      memory-helps-cloze: {better: k6, worse: no-memory, column: cloze}
-      spans-help-cloze: {better: k6, worse: no-spans, column: cloze}
-      bidirectional-data-helps-cloze: {better: k6, worse: no-bidirectional, column: cloze}
-      next-sentence-hurts-cloze: {better: k6, worse: next-sentence, column: cloze}
+      memory-helps-cloze: {says: Memory helps, better: k6, worse: no-memory, column: cloze}
+      spans-help-cloze: {says: Spans help, better: k6, worse: no-spans, column: cloze}
+      bidirectional-data-helps-cloze: {says: Bidirectional data helps, better: k6, worse: no-bidirectional, column: cloze}
+      next-sentence-hurts-cloze: {says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: cloze}
 
   xlnet-vs-bert: # XLNet's Table 1, and its classification sets. The settings are those of `xlnet` in `small`
     enabled: false
@@ -221,7 +268,7 @@ studies:
       bert: {run: xlnet-vs-bert-bert, label: BERT-Large (best of 3)}
       xlnet: {run: xlnet-vs-bert-xlnet, label: XLNet-Large-wikibooks}
     claims:
-      xlnet-beats-bert: {better: xlnet, worse: bert, column: MNLI}
+      xlnet-beats-bert: {says: XLNet beats BERT on the same data, better: xlnet, worse: bert, column: MNLI}
 
 runs:
   gpt1-transformer: {study: gpt1}
@@ -248,10 +295,13 @@ runs:
   txl-long-segment: {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560}}
   txl-long-segment-half:
     {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560, loss: half}}
+  txl-again: {study: txl, fresh_seeds: true}
 
   txl-shuffled: {study: txl-shuffled}
   txl-shuffled-shaw: {study: txl-shuffled, model: {positions: shaw}}
   txl-shuffled-no-memory: {study: txl-shuffled, model: {memory: 0}}
+  txl-planted: {study: txl-planted}
+  txl-planted-no-memory: {study: txl-planted, model: {memory: 0}}
 
   txl-ptb: {study: txl-ptb}
   txl-wikitext2: {study: txl-wikitext2}
@@ -338,12 +388,14 @@ profiles:
         recl: {longest: 12}
         speed: {lengths: [16], repeats: 1}
         rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
+        claims: {recurrence-helps-at-equal-memory: {enabled: true}}
       txl-shuffled:
         corpus: {held_out: 0.02}
         tokenizer: {vocabulary: 400, characters: 100000}
         model: {width: 16, heads: 2, inner: 32, dropout: 0.1}
         pretrain: {steps: 10, batch: 8, snapshots: 1, valid_batches: 2}
         perplexity: {characters: 100}
+      txl-planted: {pretrain: {steps: 10, snapshots: 1}}
       xlnet:
         corpus: {held_out: 0.02}
         tokenizer: {vocabulary: 400, characters: 100000}
@@ -401,6 +453,7 @@ profiles:
         recl: {first: 8, step: 8, longest: 64}
         speed: {lengths: [100, 225, 350, 475]}
         rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
+        claims: {recurrence-helps-at-equal-memory: {enabled: true}}
       txl-shuffled:
         corpus: {source: novels}
         tokenizer: {vocabulary: 4096}
@@ -480,6 +533,7 @@ profiles:
         recl: {first: 50, step: 50, longest: 400}
         speed: {lengths: [400, 900, 1400, 1900]}
         rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
+        claims: {recurrence-helps-at-equal-memory: {enabled: true}}
       txl-shuffled:
         corpus: {source: wikitext-103}
         tokenizer: {vocabulary: 16384}
@@ -577,6 +631,7 @@ profiles:
         recl: {first: 100, step: 100, longest: 1000}
         speed: {lengths: [800, 1800, 2800, 3800]}
         rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
+        claims: {recurrence-helps-at-equal-memory: {enabled: true}}
       txl-shuffled:
         corpus: {source: one-billion-word, shuffle_sentences: false} # it comes shuffled
         tokenizer: {kind: word, vocabulary: null, min_count: 3}

@@ -11,6 +11,7 @@ from pipeline.data.corpus import read_benchmark, shuffle_sentences, split_corpus
 from pipeline.data.own.corpus import split_own
 from pipeline.data.own.encodings import Notes, say
 from pipeline.data.own.hub import hub_files
+from pipeline.data.planted import plant_corpus
 from pipeline.data.sources import describe, fetch
 from stages._run import launch, read_plan
 
@@ -26,6 +27,8 @@ def main(path: Path) -> None:
                 texts = {name: file.path for name, file in files[plan.corpus.source].items()}
                 if plan.reader == "documents":
                     split_corpus(texts, plan.corpus.held_out, corpus)
+                elif plan.reader == "planted":
+                    plant_corpus(plan.corpus.held_out, corpus)
                 else:
                     read_benchmark(texts, plan.reader, corpus)
             if plan.corpus.shuffle_sentences:

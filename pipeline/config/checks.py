@@ -14,7 +14,7 @@ from pipeline.config.settings import Params, Profile, Row, Run, Study
 def check_names(params: Params) -> None:
     """DVC makes its stages from the top-level `studies`, `runs` and `sweeps`, so a profile cannot add or move any."""
     one_of(params.profile, params.profiles, "profile", "one of `profiles`")
-    for name in {"plan", "sweeps", "metrics", "plots"} & set(params.studies):
+    for name in {"plan", "sweeps", "metrics", "plots", "summary"} & set(params.studies):
         raise UserError(f"studies.{name} needs another name: a folder beside the studies' has this one.")
     for name, sweep in params.sweeps.items():
         one_of(sweep.study, params.studies, f"sweeps.{name}.study", "a study")

@@ -8,6 +8,7 @@ from pipeline.config.checks import check_names, check_profile
 from pipeline.config.folders import building, plan_folder
 from pipeline.config.merge import apply_profile, overlay
 from pipeline.config.params import load_params
+from pipeline.config.plans import SummaryPlan
 from pipeline.config.settings import Frozen, Params, Profile
 from pipeline.config.stage_plans import run_plans, study_plans
 from pipeline.config.sweeps import sweep_plan
@@ -48,7 +49,9 @@ def make_plans(path: Path) -> tuple[str, dict[str, Frozen]]:
             files[f"{sweep}.sweep"] = sweep_plan(name, stated, sweep)
     except UserError as error:
         raise UserError(f"{path}, under profile {name}: {error}") from None
-    return name, files
+    studies = {key: study.enabled for key, study in profile.studies.items()}
+    sweeps = {key: sweep.enabled and studies[sweep.study] for key, sweep in profile.sweeps.items()}
+    return name, files | {"summary": SummaryPlan(profile=name, studies=studies, sweeps=sweeps)}
 
 
 def write_plans(path: Path) -> Path:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pipeline.common.errors import UserError
 from pipeline.common.files import FORMAT, read_json
+from pipeline.common.hashing import digest
 from pipeline.config.catalogue.entries import Paper, PerplexityColumn, Source, Task
 from pipeline.config.folders import Folders
 from pipeline.config.settings import (
@@ -28,14 +29,25 @@ from pipeline.config.settings import (
 
 HELD_OUT = "held-out-text"  # its folder beside those of the tasks
 OWN = "own corpus"  # its entry in sources.json
+FRESH = 3000  # how far the seeds of a run with `fresh_seeds` lie from the others
 Changes = dict[str, Any]
 Space = dict[str, Range | list[Any]]
 
 
-class Plan(Frozen):
+class PlanFile(Frozen):
+    format: int = FORMAT
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise UserError(f"{path} is missing. `dvc repro plan` writes it.")
+        read_json(path)  # which refuses a later format
+        return cls.model_validate_json(path.read_bytes())
+
+
+class Plan(PlanFile):
     """By itself, the plan of a stage that the profile has switched off."""
 
-    format: int = FORMAT
     enabled: bool = True
     profile: str
     study: str
@@ -45,13 +57,6 @@ class Plan(Frozen):
     @property
     def folders(self) -> Folders:
         return Folders(self.profile, self.study)
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        if not path.is_file():
-            raise UserError(f"{path} is missing. `dvc repro plan` writes it.")
-        read_json(path)  # which refuses a later format
-        return cls.model_validate_json(path.read_bytes())
 
 
 class DownloadPlan(Plan):
@@ -157,6 +162,11 @@ class SweepPlan(Plan):
     space: Space  # of a search
     papers: dict[int, str]  # by point: the label of the study's row that it equals
 
+    @property
+    def digest(self) -> str:
+        """Of its settings alone."""
+        return digest(self.sweep.model_dump(exclude_defaults=True), self.settings)
+
 
 class ReportRow(Frozen):
     run: str
@@ -168,6 +178,7 @@ class ReportPlan(Plan):
     paper: str
     layout: Paper
     published: str  # a digest of the papers' figures
+    settings: str  # a digest of the study's and its runs'
     corpus: str
     tokenizer: str
     recl: Recl
@@ -175,8 +186,17 @@ class ReportPlan(Plan):
     attention_maps: list[str]
     rows: dict[str, ReportRow]
     runs: list[str]
+    fresh: list[str]  # those with `fresh_seeds`
     tasks: dict[str, Task]
     left_out: list[str]  # optional tasks with no files
     claims: dict[str, Claim]
     seeds: list[int]
     pilot: bool
+
+
+class SummaryPlan(PlanFile):
+    """The profile's studies and sweeps, each with whether it is enabled."""
+
+    profile: str
+    studies: dict[str, bool]
+    sweeps: dict[str, bool]

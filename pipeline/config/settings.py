@@ -209,6 +209,8 @@ class Claim(Frozen):
     column: str = ""
     worse_column: str = ""  # where `worse` is read, if not in `column`
     paper_column: str = ""  # where the paper makes this claim, if it has no `column`
+    says: str = ""  # in words, for the scoreboard
+    control: Literal["", "holds", "reversed", "unresolved"] = ""  # the verdict that is known to be right
 
 
 class Range(Frozen):
@@ -254,6 +256,7 @@ class Training(Frozen):
 class Run(Training):
     study: str = ""
     released: str = ""  # a Hugging Face folder or a name on the hub, in place of pretraining
+    fresh_seeds: bool = False  # others than those of the study's other runs: for a control
 
     @property
     def trained_length(self) -> int:

@@ -1,5 +1,7 @@
 """Grids and search spaces, from their nested form in params.yaml to dotted names."""
 
+import math
+from itertools import product
 from typing import Any
 
 from pydantic import ValidationError
@@ -40,6 +42,14 @@ def _range_of(value: dict[str, Any], key: str) -> Range:
     require(found.low < found.high, f"{key}.low", "must be below `high`.")
     require(found.low > 0 or not found.log, f"{key}.low", "must be above 0 with `log`.")
     return found
+
+
+def every_point(space: Space, trials: int) -> list[Changes]:
+    """Of a space of choices, if the trials are enough for them all; draws would repeat some and miss others."""
+    lists = [each for each in space.values() if isinstance(each, list)]
+    if len(lists) < len(space) or math.prod(map(len, lists)) > trials:
+        return []
+    return [dict(zip(space, values, strict=True)) for values in product(*lists)]
 
 
 def ends_of(space: Space) -> list[Changes]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pipeline.common.hashing import file_sha256
+from pipeline.common.hashing import digest, file_sha256
 from pipeline.config import plans
 from pipeline.config.catalogue import catalogue
 from pipeline.config.code import ROOT, code_hash
@@ -20,15 +20,15 @@ from pipeline.config.folders import own_files, package_files
 from pipeline.config.merge import row_finetune, row_scoring
 from pipeline.config.plugins import read_plugins
 from pipeline.config.registry import ABSOLUTE, EXCHANGED, FAMILIES, GPTS, OBJECTIVES, POSITIONS, RELEASED
-from pipeline.config.settings import Model, Pretrain, Profile, Study
+from pipeline.config.settings import Model, Pretrain, Profile, Run, Study
 
 STUDY_STAGES = ("download", "tokenizer", "tokenize", "tasks", "report")
 RUN_STAGES = ("pretrain", "evaluate")
 FIRST_SEED, FIRST_PILOT_SEED = 1, 1001
 
 
-def _seeds(profile: Profile) -> list[int]:
-    first = FIRST_PILOT_SEED if profile.pilot else FIRST_SEED
+def _seeds(profile: Profile, fresh: bool = False) -> list[int]:
+    first = (FIRST_PILOT_SEED if profile.pilot else FIRST_SEED) + plans.FRESH * fresh
     return list(range(first, first + profile.seeds))
 
 
@@ -84,9 +84,20 @@ def study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pla
     }
 
 
+def _settings_digest(profile: Profile, study: Study, runs: dict[str, Run]) -> str:
+    """A claim's wording has no part in it, nor has a setting at its default, which may be newer than a report."""
+    own = study.model_dump(exclude_defaults=True, exclude={"claims": {"__all__": {"says"}}})
+    top = profile.model_dump(exclude_defaults=True, include={"seeds", "pilot", "threads"})
+    tasks = {
+        name: task.model_dump(exclude_defaults=True) for name, task in profile.tasks.items() if name in study.tasks
+    }
+    return digest(top, own, tasks, {name: run.model_dump(exclude_defaults=True) for name, run in runs.items()})
+
+
 def report_plan(profile_name: str, profile: Profile, name: str) -> plans.ReportPlan:
     study = profile.studies[name]
     fine_tuned, corpus = _fine_tuned(study), corpus_of(study.corpus)
+    runs = {key: run for key, run in profile.runs.items() if run.study == name and run.enabled}
     return plans.ReportPlan(
         profile=profile_name,
         study=name,
@@ -94,6 +105,7 @@ def report_plan(profile_name: str, profile: Profile, name: str) -> plans.ReportP
         paper=study.paper,
         layout=layout_of(study),
         published=file_sha256(ROOT / "pipeline/reporting/published.csv"),
+        settings=_settings_digest(profile, study, runs),
         corpus=corpus.title + ", with its sentences shuffled" * study.corpus.shuffle_sentences,
         tokenizer=study.tokenizer.kind,
         recl=study.recl,
@@ -103,7 +115,8 @@ def report_plan(profile_name: str, profile: Profile, name: str) -> plans.ReportP
             key: plans.ReportRow(run=row.run, label=row.label or key, shown=row.shown)
             for key, row in study.rows.items()
         },
-        runs=[key for key, run in profile.runs.items() if run.study == name and run.enabled],
+        runs=list(runs),
+        fresh=[key for key, run in runs.items() if run.fresh_seeds],
         tasks=tasks_of(profile, study, fine_tuned),
         left_out=[task for task in study.optional_tasks if task not in fine_tuned],
         claims=study.claims,
@@ -138,7 +151,7 @@ def run_plans(profile_name: str, profile: Profile, name: str) -> dict[str, plans
     if not run.enabled:
         return {f"{name}.{stage}": plans.Plan(enabled=False, **common) for stage in RUN_STAGES}
 
-    common |= {"released": run.released, "seeds": _seeds(profile), "threads": profile.threads}
+    common |= {"released": run.released, "seeds": _seeds(profile, run.fresh_seeds), "threads": profile.threads}
     rows = {key: _row_plan(profile, study, key) for key, row in study.rows.items() if row.run == name}
     plugins = read_plugins(profile.plugins)
     model = [FAMILIES[run.model.family]]

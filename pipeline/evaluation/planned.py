@@ -110,7 +110,9 @@ def write_results(plan: EvaluatePlan, models: dict[int, Path], placed: list[Plac
         for file in model.glob("*.json"):
             shutil.copyfile(file, record / file.name)
     for group in plan.tuned:
-        shutil.copyfile(plan.folders.tuned(plan.run, group), folder / f"tuning-{group}.json")
+        shutil.copyfile(tuned := plan.folders.tuned(plan.run, group), folder / f"tuning-{group}.json")
+        for file in tuned.parent.glob("timings.json"):
+            shutil.copyfile(file, fresh_folder(folder / f"trials-{group}") / file.name)
     tasks = [*plan.tasks, *[HELD_OUT] * bool(plan.perplexities)]
     write_json(folder / "tasks.json", {t: read_json(plan.folders / "tasks" / t / "about.json") for t in tasks})
     write_json(folder / "plan.json", plan.model_dump())  # last: it marks the results as whole

@@ -107,4 +107,6 @@ def run(names: list[str], jobs: int | None, slurm: bool) -> list[str]:
         calls.say(f"{len(stale)} of {len(wanted)} stages are stale.")
         if stages := [stage for stage in wanted if stage in stale]:
             run_chains(graph, stages, calls, cluster)
+        status, _ = calls.dvc("repro", "--single-item", "summary")
+        require(not status, "The stage `summary`", f"failed. (See {LOG}.)")
     return stages

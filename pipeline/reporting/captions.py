@@ -34,7 +34,7 @@ def _sizes(results: Results) -> str:
     return "; ".join(trained + released)
 
 
-def scale(results: Results) -> str:
+def scale(results: Results, brief: bool = False) -> str:
     plan = results.plan
     corpus = plan.corpus + (" (stand-in: these files differ from the published set)" * results.corpus["differs"])
     if documents := results.corpus.get("documents"):
@@ -43,6 +43,8 @@ def scale(results: Results) -> str:
         corpus += f", held out by {sections:,} sections, so training has seen the same ones)" if sections else ")"
     pilot = " PILOT RUN: other seeds, and no reported example is scored." * plan.pilot
     made = f"Corpus: {corpus}. Seeds: {len(plan.seeds)}." if results.trained else f"Held-out text: {corpus}."
+    if brief:
+        return f"{_sizes(results)}. {made}{pilot}"
     return (
         f"Scale: {_sizes(results)}. {made} "
         f"Settings: profile {plan.profile} of params.yaml, resolved in provenance.json.{pilot}"
@@ -72,6 +74,7 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
         found.append(f"Share of examples cut: {', '.join(shares)}.")
     found += _data_notes(results, {cell.column for cell in cells}) + _perplexity_notes(results, cells)
     runs = dict.fromkeys(cell.run for cell in cells)
+    found += fresh_notes(results, runs)
     for name in filter(None, (results.runs[run].released for run in runs)):
         found.append(
             f"{name} is one model, so without fine-tuning its intervals cover the examples alone. It has its own "
@@ -87,6 +90,11 @@ def notes(results: Results, cells: list[Cell]) -> list[str]:
     if tokens and max(tokens) > 1.01 * min(tokens):  # segments of other lengths cannot add up exactly alike
         found.append("These runs were pretrained on different numbers of tokens, so the comparison is not even.")
     return found
+
+
+def fresh_notes(results: Results, runs: Iterable[str]) -> list[str]:
+    fresh = (run for run in runs if results.shift(run))
+    return [f"{run} has fresh seeds: its seed n + {results.shift(run)} stands for the others' n." for run in fresh]
 
 
 def chosen_on(results: Results) -> str:

@@ -74,12 +74,12 @@ class Cell:
             "jobs": ";".join(m.jobs),
         }
 
-    def text(self, median: bool = False) -> str:
-        m = self.measurement
+    @property
+    def marks(self) -> list[str]:
         marks = [FLAGS[flag][0] for flag in self.flags if FLAGS[flag][0]]
-        marks += [f"{len(m.seeds)} seeds"] if "missing-seed" in m.flags else []
-        digits = {"score": 1, "perplexity": 2, "bits": 2, "count": 2}.get(m.form, 0)
-        paper = "" if math.isnan(self.published) else f" ({in_print(self.published, digits)})"
-        return (
-            (f"{m.median:.{m.digits}f}" if median else m.text()) + (f" [{', '.join(marks)}]" if marks else "") + paper
-        )
+        return marks + [f"{len(self.measurement.seeds)} seeds"] * ("missing-seed" in self.flags)
+
+    @property
+    def paper(self) -> str:
+        digits = {"score": 1, "perplexity": 2, "bits": 2, "count": 2}.get(self.measurement.form, 0)
+        return in_print(self.published, digits)

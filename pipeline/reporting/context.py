@@ -11,13 +11,14 @@ from pipeline.config.catalogue.entries import PerplexityColumn
 from pipeline.config.plans import HELD_OUT, Part
 from pipeline.reporting.captions import caption, notes, rate_notes, scale
 from pipeline.reporting.cells import Cell
+from pipeline.reporting.grids import bold_note, grid_of
 from pipeline.reporting.measurement import Measurement, job_keys
 from pipeline.reporting.published import published
 from pipeline.reporting.recl import recl
 from pipeline.reporting.render import Table, panels
 from pipeline.reporting.results import Results
 from pipeline.reporting.statistics import Scores
-from pipeline.reporting.tables import as_published, grid_of
+from pipeline.reporting.tables import as_published
 
 LENGTHS, RECL, SPEED = "Attention length", "Table 8", "Table 9"
 
@@ -98,8 +99,8 @@ def recl_table(results: Results) -> Table | None:
         "RECL keeps each token's better loss, so mere noise between two lengths counts as a gain.",
     ]
     remarks += rate_notes(results, {row: row for group in settings.groups for row in group})
-    grids = [grid_of(group, f"Group {n}") for n, group in enumerate(groups, 1)]
-    return Table(RECL, layout.title, text, grids, remarks + notes(results, cells), cells)
+    grids = [grid_of(group, f"Group {n}", ranked=layout.columns) for n, group in enumerate(groups, 1)]
+    return Table(RECL, layout.title, text, grids, remarks + bold_note(grids) + notes(results, cells), cells)
 
 
 def speed_table(results: Results) -> Table | None:
@@ -127,7 +128,7 @@ def speed_table(results: Results) -> Table | None:
         )
         cells.append(Cell(SPEED, label, column, run, measurement, published(plan.paper, SPEED, label, column)))
         times.append([f"{1e6 * np.exp(each.mean()):,.1f}" for each in (fast, slow)])
-    grid = [line + more for line, more in zip(grid_of(cells, "Length"), times, strict=True)]
+    grid = [[*line, *more] for line, more in zip(grid_of(cells, "Length"), times, strict=True)]
     text = (
         f"How many times faster {run} scores a token from its memory than a Transformer of the same shape that "
         f"reruns a window for each token, on {device}. Each seed times both in turns in one process, with no other "

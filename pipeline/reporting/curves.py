@@ -6,9 +6,9 @@ from pipeline.config.columns import column_of
 from pipeline.config.parts import parts_of
 from pipeline.reporting.captions import caption, notes
 from pipeline.reporting.cells import Cell
+from pipeline.reporting.grids import grid_of
 from pipeline.reporting.render import Table, panels
 from pipeline.reporting.results import Results
-from pipeline.reporting.tables import grid_of
 
 LEFT, RIGHT = "Figure 2 (left)", "Figure 2 (right)"
 

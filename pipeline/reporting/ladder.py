@@ -5,12 +5,13 @@ import numpy as np
 from pipeline.config.plans import PRETRAINING
 from pipeline.reporting.captions import caption, chosen_on, notes, scale
 from pipeline.reporting.cells import Cell
+from pipeline.reporting.grids import bold_note, grid_of
 from pipeline.reporting.measurement import Measurement, job_keys
 from pipeline.reporting.published import in_print, published
-from pipeline.reporting.render import Table
+from pipeline.reporting.render import Grid, Table
 from pipeline.reporting.results import Results
 from pipeline.reporting.statistics import Scores
-from pipeline.reporting.tables import as_published, grid_of
+from pipeline.reporting.tables import as_published
 
 SIZES, SUMMARIES, LOSSES = "Table 2", "Table 4", "Figure 4"
 WRITTEN = {"TL;DR": "TL;DR:", "No hint": "no hint"}  # how their columns begin: how the paper's rows end
@@ -20,7 +21,7 @@ COPIED = ["Lede-3", "Random-3"]
 def size_table(results: Results) -> Table:
     plan = results.plan
     layout = plan.layout.tables[SIZES]
-    grid = [["Model", *layout.columns]]
+    grid: Grid = [["Model", *layout.columns]]
     for row in (row for row in plan.rows.values() if row.shown):
         model = results.runs[row.run].model
         ours = [f"{results.pretraining(row.run)[0]['parameters']:,}", str(model.layers), str(model.width)]
@@ -48,11 +49,11 @@ def summary_table(results: Results) -> Table | None:
         for c in layout.columns
         for paper in [published(plan.paper, SUMMARIES, label, c)]
     ]
-    grids = [grid_of(cells, "Method"), as_published(plan.paper, SUMMARIES, layout.columns)]
+    grids = [grid_of(cells, "Method", ranked=layout.columns), as_published(plan.paper, SUMMARIES, layout.columns)]
     means = [
         Cell(SUMMARIES, label, f"{s} R-AVG", plan.rows[r].run, results.row(r, f"{s} R-AVG")) for r, label, s in lines
     ]
-    remarks = [layout.note, *notes(results, means)]
+    remarks = [layout.note, *bold_note(grids), *notes(results, means)]
     remarks += dict.fromkeys(f"{cell.row}: {cell.measurement.protocol}." for cell in cells[-16:])
     return Table(SUMMARIES, layout.title, caption(results, cells), grids, remarks, cells)
 

@@ -8,12 +8,13 @@ import numpy as np
 from pipeline.config.columns import column_of
 from pipeline.config.plans import HELD_OUT
 from pipeline.reporting.cells import Cell
+from pipeline.reporting.grids import grid_of
 from pipeline.reporting.measurement import Measurement
 from pipeline.reporting.published import published
 from pipeline.reporting.render import Table, panels
 from pipeline.reporting.results import Results
 from pipeline.reporting.statistics import Scores
-from pipeline.reporting.tables import as_published, grid_of
+from pipeline.reporting.tables import as_published
 
 OVERLAP, OWN = "Table 6", "Dataset train"
 

@@ -1,10 +1,12 @@
 """A table in print: Markdown, and LaTeX with booktabs."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
+from pydantic import InstanceOf
 from tabulate import tabulate
 
 from pipeline.common.files import write_text
@@ -17,7 +19,28 @@ LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
 # What a spreadsheet would work out. Rows such as XLNet's "- memory" keep the paper's spelling: they can call nothing.
 FORMULA = re.compile(r"(?![+-] [\w -]+$|[+-]?[\d.]+(e[+-]?\d+)?$)\s*[=@+-]")
 
-Grid = list[list[str]]  # the header first; the first column names the row
+
+@dataclass(frozen=True)
+class Entry:
+    """A cell in print."""
+
+    text: str
+    marks: str = ""
+    paper: str = ""
+    best: bool = False
+    paper_best: bool = False
+    row: str = ""  # with `column`, its line in the table's CSV file
+    column: str = ""
+
+    @classmethod
+    def of(cls, cell: Cell, median: bool = False) -> "Entry":
+        m = cell.measurement
+        text = f"{m.median:.{m.digits}f}" if median else m.text()
+        return cls(text, ", ".join(cell.marks), cell.paper, row=cell.row, column=cell.column)
+
+
+Line = list[str | Entry]
+Grid = list[Line]  # the header first; the first column names the row
 
 
 @dataclass(frozen=True)
@@ -27,11 +50,15 @@ class Table:
     caption: str
     grids: list[Grid]
     notes: list[str] = field(default_factory=list)
-    cells: list[Cell] = field(default_factory=list)
+    cells: list[InstanceOf[Cell]] = field(default_factory=list)
 
     @property
     def stem(self) -> str:
         return file_stem(self.name)
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name}: {self.title}"
 
     def records(self) -> pd.DataFrame:
         return pd.DataFrame([cell.record() for cell in self.cells])
@@ -48,7 +75,7 @@ def panels(grid: Grid, most: int = PANEL_COLUMNS) -> list[Grid]:
     return [[[row[0], *row[n : n + size]] for row in grid] for n in range(1, columns + 1, size)]
 
 
-def _markdown_text(text: str) -> str:
+def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*|<&~$]|(?<!\w)_|_(?!\w)|(?<=\])[(:]|^[#>]", r"\\\g<0>", " ".join(text.split()))
 
 
@@ -56,25 +83,43 @@ def _latex_text(text: str) -> str:
     return "".join(LATEX.get(sign, sign) for sign in " ".join(text.split()))
 
 
-def markdown(table: Table) -> str:
-    blocks = [f"## {_markdown_text(f'{table.name}: {table.title}')}"]
+def _markdown_entry(entry: str | Entry, link: Callable[[Entry], str] | None) -> str:
+    if isinstance(entry, str):
+        return markdown_text(entry)
+    ours = f"**{markdown_text(entry.text)}**" if entry.best else markdown_text(entry.text)
+    ours = f"[{ours}]({link(entry)})" if link and entry.row else ours
+    paper = f"**{entry.paper}**" if entry.paper_best else entry.paper
+    return ours + f" [{entry.marks}]" * bool(entry.marks) + f" ({paper})" * bool(paper)
+
+
+def _latex_entry(entry: str | Entry) -> str:
+    if isinstance(entry, str):
+        return _latex_text(entry)
+    ours = rf"\textbf{{{_latex_text(entry.text)}}}" if entry.best else _latex_text(entry.text)
+    paper = rf"\textbf{{{entry.paper}}}" if entry.paper_best else entry.paper
+    return ours + rf"\textsuperscript{{{entry.marks}}}" * bool(entry.marks) + f" ({paper})" * bool(paper)
+
+
+def markdown(table: Table, level: int = 2, link: Callable[[Entry], str] | None = None) -> str:
+    """A level of 0 leaves the heading out."""
+    blocks = [f"{'#' * level} {markdown_text(table.heading)}"] * bool(level)
     for grid in table.grids:
-        header, *rows = [[_markdown_text(text) for text in row] for row in grid]
+        header, *rows = [[_markdown_entry(entry, link) for entry in row] for row in grid]
         blocks.append(tabulate(rows, header, tablefmt="github", disable_numparse=True))
-    blocks += [_markdown_text(table.caption), "\n".join(f"- {_markdown_text(note)}" for note in table.notes)]
+    blocks += [markdown_text(table.caption), "\n".join(f"- {markdown_text(note)}" for note in table.notes)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def latex(table: Table) -> str:
+def latex(table: Table, owner: str = "") -> str:
     """Needs the packages booktabs and adjustbox."""
     lines = [r"\begin{table*}", r"\centering", r"\small"]
     for grid in table.grids:
-        header, *rows = [" & ".join(map(_latex_text, row)) + r" \\" for row in grid]
+        header, *rows = [" & ".join(map(_latex_entry, row)) + r" \\" for row in grid]
         lines += [r"\begin{adjustbox}{max width=\linewidth}", rf"\begin{{tabular}}{{{'l' * len(grid[0])}}}"]
         lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
         lines += [r"\end{tabular}", r"\end{adjustbox}", r"\par\medskip"]
     lines.append(rf"\caption{{{_latex_text(f'{table.title}. {table.caption}')}}}")
-    lines += [rf"\label{{tab:{table.stem}}}", r"\raggedright\footnotesize"]
+    lines += [rf"\label{{tab:{f'{owner}-' * bool(owner)}{table.stem}}}", r"\raggedright\footnotesize"]
     lines += [rf"{_latex_text(note)}\par" for note in table.notes]
     wide = any(ord(sign) > 0x17F and not 0x2010 <= ord(sign) <= 0x2026 for line in lines for sign in line)
     advice = ["% This has letters that pdflatex lacks: load a package for them, such as kotex, or use XeLaTeX."] * wide
@@ -90,9 +135,9 @@ def as_written(cell: object) -> object:
 
 
 def read_csv(path: Path) -> pd.DataFrame:
-    """Of results.csv or claims.csv. A row may be called NA, or 1."""
-    numbers = ("low", "high", "published", "p_value", "p_adjusted", "published_difference")
-    texts = dict.fromkeys(("row", "column", "claim", "better", "worse"), str)
+    """Of a report's cells, claims or jobs. A row may be called NA, or 1, and a key may look like a number."""
+    numbers = ("low", "high", "published", "p_value", "p_adjusted", "published_difference", "paper_gap", "seeds_needed")
+    texts = dict.fromkeys(("row", "column", "claim", "better", "worse", "says", "run", "runs", "job", "jobs"), str)
     return pd.read_csv(path, keep_default_na=False, na_values={n: [""] for n in numbers}, dtype=texts).map(as_written)
 
 
@@ -102,8 +147,9 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_text(path, table.assign(**guarded).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
 
 
-def write_table(table: Table, folder: Path) -> None:
+def write_table(table: Table, folder: Path, owner: str) -> None:
+    """`owner` keeps the LaTeX labels of different reports apart."""
     write_text(folder / f"{table.stem}.md", markdown(table))
-    write_text(folder / f"{table.stem}.tex", latex(table))
+    write_text(folder / f"{table.stem}.tex", latex(table, owner))
     if table.cells:
         write_csv(folder / f"{table.stem}.csv", table.records())

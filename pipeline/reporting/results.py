@@ -11,7 +11,7 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
 from pipeline.config.catalogue.entries import PerplexityColumn
 from pipeline.config.parts import finetune_of
-from pipeline.config.plans import HELD_OUT, PRETRAINING, EvaluatePlan, Part, ReportPlan
+from pipeline.config.plans import FRESH, HELD_OUT, PRETRAINING, EvaluatePlan, Part, ReportPlan
 from pipeline.reporting.measurement import Form, Measurement, job_keys
 from pipeline.reporting.metrics import UNITS, by_example, chance, metric_function, rows_for, subset
 from pipeline.reporting.perplexity import measure_perplexity
@@ -35,9 +35,12 @@ class Results:
         self.corpus = next(iter(self.sources.values()))
         self._measured: dict[tuple[Any, ...], Measurement] = {}
 
+    def shift(self, run: str) -> int:
+        return FRESH * (run in self.plan.fresh)
+
     def folders(self, run: str, part: Part) -> dict[int, Path]:
-        """By seed, for the planned seeds that are there."""
-        folders = {seed: self.folder / run / part.path(seed) for seed in self.plan.seeds}
+        """By seed, for the planned seeds that are there. A fresh seed goes by the one that it is paired with."""
+        folders = {seed: self.folder / run / part.path(seed + self.shift(run)) for seed in self.plan.seeds}
         found = {seed: folder for seed, folder in folders.items() if (folder / "job.json").exists()}
         if not found:
             raise UserError(f"{folders[self.plan.seeds[0]]} is missing. `dvc repro evaluate@{run}` makes it.")

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 ALPHA = 0.05
+POWER, MOST_SEEDS = 0.8, 1000
 Verdict = Literal["holds", "reversed", "unresolved", "withheld"]
 
 
@@ -75,18 +77,41 @@ def _leave_each_out(row: np.ndarray, members: list[np.ndarray], metric: Callable
     return [results[row[indices].tobytes()] for indices in members]
 
 
-def half_width(scores: Scores) -> Callable[[float], float]:
-    """h(alpha). With one seed nothing is known of the seeds' noise, and it is NaN."""
+def _noises(scores: Scores) -> tuple[list[float], list[int]]:
+    """The variances of the mean and their degrees of freedom: the seeds' first, then each set of examples'."""
     S = len(scores.seeds)
-    if S < 2:
-        return lambda alpha: math.nan
     variances, freedoms = [scores.seeds.var(ddof=1) / S], [S - 1]
     for D in scores.units.values():
         G = D.shape[1]
         residual = ((D - D.mean(1, keepdims=True) - D.mean(0) + D.mean()) ** 2).sum() / ((S - 1) * (G - 1))
         variances.append(max(0, D.mean(0).var(ddof=1) / G - residual / (S * G)))
         freedoms.append(G - 1)
-    return lambda alpha: math.sqrt(np.dot(stdtrit(freedoms, alpha / 2) ** 2, variances))
+    return variances, freedoms
+
+
+def _half_width(variances: Sequence[float], freedoms: Sequence[int], alpha: float) -> float:
+    return math.sqrt(np.dot(stdtrit(freedoms, alpha / 2) ** 2, variances))
+
+
+def half_width(scores: Scores) -> Callable[[float], float]:
+    """h(alpha). With one seed nothing is known of the seeds' noise, and it is NaN."""
+    return partial(_half_width, *_noises(scores)) if len(scores.seeds) > 1 else lambda alpha: math.nan
+
+
+def seeds_needed(difference: Scores) -> float:
+    """For a fresh experiment on the same examples to resolve a gap of this size four times in five.
+
+    Infinite if the examples' noise alone covers the gap. It stops at one more than MOST_SEEDS.
+    """
+    (_, *variances), (_, *freedoms) = _noises(difference)
+    gap, spread = abs(difference.mean), difference.seeds.var(ddof=1)
+    if 0 < _half_width(variances, freedoms, ALPHA) >= gap:
+        return math.inf
+    for n in range(2, MOST_SEEDS + 1):
+        h = _half_width([spread / n, *variances], [n - 1, *freedoms], ALPHA)
+        if gap > h + ndtri(POWER) * math.sqrt(spread / n):
+            return n
+    return MOST_SEEDS + 1
 
 
 def interval(scores: Scores) -> tuple[float, float]:

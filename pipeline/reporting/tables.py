@@ -1,31 +1,31 @@
-"""The paper's tables, filled with our results, and the tables of claims and of pretraining."""
+"""The paper's tables, filled with our results, and the table of pretraining."""
 
-import math
 from statistics import mean
 
 import pandas as pd
 
 from pipeline.config.columns import available_columns, column_of
-from pipeline.reporting.captions import caption, chosen_on, encoder_notes, notes, prompted_notes, rate_notes, scale
+from pipeline.reporting.captions import (
+    caption,
+    chosen_on,
+    encoder_notes,
+    fresh_notes,
+    notes,
+    prompted_notes,
+    rate_notes,
+    scale,
+)
 from pipeline.reporting.cells import Cell
+from pipeline.reporting.claims import unlike_tokens
+from pipeline.reporting.grids import bold_note, grid_of
 from pipeline.reporting.published import in_print, published, published_columns, published_parameters, published_rows
 from pipeline.reporting.render import Grid, Table, panels
 from pipeline.reporting.results import Results
 
 
-def grid_of(cells: list[Cell], corner: str, columns: list[str] | None = None, median: bool = False) -> Grid:
-    rows, own = (list(dict.fromkeys(getattr(cell, axis) for cell in cells)) for axis in ("row", "column"))
-    columns, texts = columns or own, {(cell.row, cell.column): cell.text(median) for cell in cells}
-    return [[corner, *columns], *([row, *(texts.get((row, column), "") for column in columns)] for row in rows)]
-
-
-def _number(value: float, form: str) -> str:
-    return "" if math.isnan(value) else format(value, form)
-
-
 def as_published(paper: str, table: str, columns: list[str]) -> Grid:
     rows = published_rows(paper, table)
-    body = [[row, *(in_print(published(paper, table, row, column)) for column in columns)] for row in rows]
+    body: Grid = [[row, *(in_print(published(paper, table, row, column)) for column in columns)] for row in rows]
     return [["As published", *columns], *body]
 
 
@@ -58,6 +58,13 @@ def _cell(results: Results, table: str, row: str, label: str, column: str) -> Ce
     return Cell(where if spelt == column else table, label, column, plan.rows[row].run, results.row(row, column), paper)
 
 
+def _can_be_ranked(results: Results, cells: list[Cell]) -> bool:
+    """Of one column's cells."""
+    if not cells or cells[0].measurement.form == "length":
+        return False
+    return not unlike_tokens(results, cells[0].column, {cell.run: cell.measurement for cell in cells})
+
+
 def paper_table(results: Results, name: str) -> Table | None:
     """None if the study fills none of its cells. The study's own table also gets every task that it lacks."""
     plan = results.plan
@@ -78,44 +85,17 @@ def paper_table(results: Results, name: str) -> Table | None:
 
     facts = [_facts(results, name, row, label) for row, label in labels.items()]
     added = [list(facts[0]), *(list(each.values()) for each in facts)]
-    grids = panels([[line[0], *more, *line[1:]] for line, more in zip(grid_of(cells, "Method"), added, strict=True)])
+    ranked = [column for column in columns if _can_be_ranked(results, [c for c in cells if c.column == column])]
+    lines = zip(grid_of(cells, "Method", ranked=ranked), added, strict=True)
+    grids = panels([[line[0], *more, *line[1:]] for line, more in lines])
     if own and plan.layout.median:
-        grids += panels(grid_of(cells, "Median of seeds", median=True))
-    remarks = [*filter(None, [layout.note]), *notes(results, cells), *rate_notes(results, labels)]
+        grids += panels(grid_of(cells, "Median of seeds", median=True, ranked=ranked))
+    remarks = [*filter(None, [layout.note]), *bold_note(grids), *notes(results, cells), *rate_notes(results, labels)]
     remarks += encoder_notes(results, labels) + prompted_notes(results, cells)
     if lacking:
         grids.append(as_published(plan.paper, name, lacking))
         remarks.append('"As published" holds the paper\'s figures for the columns that this profile does not fill.')
     return Table(name, layout.title, caption(results, cells), grids, remarks, cells)
-
-
-def claims_table(results: Results, claims: pd.DataFrame) -> Table:
-    grid = [["Claim", "Column", "Our gap [95% interval]", "p", "Holm p", "Verdict", "Paper's gap"]]
-    for c in claims.itertuples():
-        form = {"score": "+.1f", "nats": "+.3f"}.get(c.form, "+.4f")
-        paper_form = form if c.form in ("perplexity", "bits") else "+.2f" if results.plan.layout.median else "+.1f"
-        span = "" if math.isnan(c.low) else f" [{c.low:{form}}, {c.high:{form}}]"
-        grid.append(
-            [
-                c.claim,
-                c.column + " (stand-in data)" * c.stand_in,
-                f"{c.difference:{form}}{span}",
-                _number(c.p_value, ".2g"),
-                _number(c.p_adjusted, ".2g"),
-                c.verdict + (f": {c.reason}" if c.reason else ""),
-                "" if math.isnan(c.paper_gap) else f"{c.paper_gap:{paper_form}} on {c.paper_column}",
-            ]
-        )
-    meanings = [
-        f'{c.claim}: "{c.better}" beats ' + (f"itself, {c.column}." if c.better == c.worse else f'"{c.worse}".')
-        for c in claims.itertuples()
-    ]
-    if (claims.form == "perplexity").any():
-        meanings.append("A gap in perplexity is ln(worse / better): +0.01 is about 1% in the claim's favour.")
-    if (claims.form == "nats").any():
-        meanings.append("A gap in nats is the worse row's loss less the better row's: above 0 it favours the claim.")
-    text = "A verdict follows the 95% interval of the paired gap, and speaks of this scale alone. "
-    return Table("Claims", f"Verdicts on {results.plan.layout.ablation}", text + scale(results), [grid], meanings)
 
 
 def pretraining_summary(results: Results) -> pd.DataFrame:
@@ -130,7 +110,7 @@ def pretraining_summary(results: Results) -> pd.DataFrame:
 
 
 def pretraining_table(results: Results, summary: pd.DataFrame) -> Table:
-    grid = [["Run", "Parameters", "Tokens", "Held-out loss", "Range of seeds", "Unigram loss", "Learnt"]]
+    grid: Grid = [["Run", "Parameters", "Tokens", "Held-out loss", "Range of seeds", "Unigram loss", "Learnt"]]
     for r in summary.itertuples():
         losses = [f"{r.held_out_loss:.3f}", f"{r.lowest:.3f} to {r.highest:.3f}", f"{r.unigram_loss:.3f}"]
         grid.append([r.run, f"{r.parameters:,}", f"{r.tokens:,}", *losses, "yes" if r.learnt else "no"])
@@ -138,4 +118,5 @@ def pretraining_table(results: Results, summary: pd.DataFrame) -> Table:
         "Nats per token on validation text, as the mean over seeds. It is read and scored as in training, so only "
         "runs with the same unigram loss have been scored on the same tokens. "
     )
-    return Table("Pretraining", "Held-out loss", text + chosen_on(results) + scale(results), [grid])
+    text += chosen_on(results) + scale(results)
+    return Table("Pretraining", "Held-out loss", text, [grid], fresh_notes(results, results.trained))

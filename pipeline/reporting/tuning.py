@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pipeline.common.files import read_json
+from pipeline.config.spaces import every_point
 from pipeline.reporting.figures import PANELS_ACROSS, STYLES, save
-from pipeline.reporting.render import Table, write_csv
+from pipeline.reporting.render import Grid, Table, write_csv
 from pipeline.reporting.results import Results
 
 EDGE = 0.1  # of a range, on its own scale
@@ -66,22 +67,31 @@ def space_in_words(search: Record) -> str:
     return "; ".join(f"{name} {_range(each)}" for name, each in search["space"].items())
 
 
+def is_grid(search: Record) -> bool:
+    return bool(every_point(search["space"], search["count"]))
+
+
 def tuning_table(searches: dict[str, Record]) -> Table | None:
     if not searches:
         return None
-    grid = [["Search", "Chosen", "Its value", "Complete / pruned / failed", "Importance"]]
+    grid: Grid = [["Search", "Chosen", "Its value", "Complete / pruned / failed", "Importance"]]
     for label, search in searches.items():
         best, states = best_trial(search), [trial["state"] for trial in search["trials"]]
         chosen = ", ".join(f"{name} {value:.3g}" for name, value in best["settings"].items())
         counts = " / ".join(str(states.count(state)) for state in ("complete", "pruned", "failed"))
         grid.append([label, chosen, f"{search['metric']} {best['value']:.4g}", counts, importance(search)])
     text = (
-        "TPE with median pruning, on seeds that no table reports. Pretraining is chosen by its loss on the validation "
-        "documents, and fine-tuning on a fifth of the task's training data. A winner's own value flatters it. "
-        "Importance is PED-ANOVA's, from ten complete trials or more."
+        "The trials have seeds that no table reports. Pretraining is chosen by its loss on the validation "
+        "documents, and fine-tuning on a fifth of the task's training data. A winner's own value flatters it."
     )
+    if all(map(is_grid, searches.values())):
+        grid = [row[:-1] for row in grid]
+    else:
+        text += " Importance is PED-ANOVA's, from ten complete trials or more."
     spaces = dict.fromkeys(
-        f"{search['count']} trials each, in: {space_in_words(search)}." for search in searches.values()
+        ("Every point of" if is_grid(each) else f"{each['count']} trials each, by TPE with median pruning, in")
+        + f": {space_in_words(each)}."
+        for each in searches.values()
     )
     return Table("Tuning", "What was chosen", text, [grid], [*spaces, *edge_warnings(searches)])
 

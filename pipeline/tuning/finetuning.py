@@ -9,8 +9,10 @@ import pandas as pd
 
 from pipeline.common.errors import require
 from pipeline.config.plans import Changes, EvaluatePlan, TuneTasksPlan
+from pipeline.config.spaces import every_point
 from pipeline.data.examples import hold_out, read_examples, write_examples
 from pipeline.evaluation.planned import evaluation_jobs, settled
+from pipeline.reporting.compute import seconds_of
 from pipeline.reporting.metrics import score
 from pipeline.reporting.tuning import best_trial
 from pipeline.training.jobs import Placed
@@ -21,17 +23,18 @@ from pipeline.tuning.work import compute_of, work
 
 def tune_tasks(plan: TuneTasksPlan) -> dict[str, Any]:
     chosen: dict[str, dict[str, Changes]] = {}
-    searches = []
+    searches, timings = [], {}
     if wanted := [(name, task) for name, row in plan.evaluation.rows.items() for task in row.tasks]:
         (model,) = work(plan, pretraining_jobs(plan.pretraining), plan.pretraining.threads).values()
-        evaluation = settled(plan.evaluation, model)
+        evaluation, timings = settled(plan.evaluation, model), seconds_of([model])
     for row, task in wanted:
         with TemporaryDirectory() as tasks:
             _split(plan.folders / "tasks" / task, Path(tasks, task), evaluation.tasks[task].unanswerable)
-            record = _search(plan, evaluation, row, task, model, Path(tasks))
+            record, seconds = _search(plan, evaluation, row, task, model, Path(tasks))
         chosen.setdefault(row, {})[task] = best_trial(record)["settings"]
         searches.append(record | {"row": row, "task": task})
-    return {"chosen": chosen, "searches": searches}
+        timings |= seconds
+    return {"chosen": chosen, "searches": searches, "timings": timings}
 
 
 def _split(source: Path, target: Path, unanswerable: bool) -> None:
@@ -45,8 +48,8 @@ def _split(source: Path, target: Path, unanswerable: bool) -> None:
 
 def _search(
     plan: TuneTasksPlan, evaluation: EvaluatePlan, row: str, task: str, model: Path, tasks: Path
-) -> dict[str, Any]:
-    """A trial is the mean of two fine-tuning seeds, and may be pruned after the first."""
+) -> tuple[dict[str, Any], dict[str, float]]:
+    """Its record and its jobs' times. A trial is the mean of two seeds, and may be pruned after the first."""
     name = evaluation.tasks[task].main_column
     column = evaluation.tasks[task].columns[name].model_copy(update={"subset": ""})
 
@@ -65,5 +68,7 @@ def _search(
         return mean(scores)
 
     identity = [jobs(dict.fromkeys(plan.space))[0].job.identity, plan.code, column.metric]
-    search = Search(f"{plan.profile} {plan.study} {row} {task}", identity, name, True, plan.space, plan.trials)
-    return search.run(objective, compute_of(plan).storage, plan.study)
+    title, points = f"{plan.profile} {plan.study} {row} {task}", every_point(plan.space, plan.trials)
+    search = Search(title, identity, name, True, plan.space, plan.trials, points)
+    record = search.run(objective, compute_of(plan).storage, plan.study)
+    return record, seconds_of(each.job.folder for trial in record["trials"] for each in jobs(trial["settings"]))

@@ -5,6 +5,8 @@ from typing import Any
 
 from pipeline.common.files import read_json
 from pipeline.config.plans import Changes, TunePlan
+from pipeline.config.spaces import every_point
+from pipeline.reporting.compute import seconds_of
 from pipeline.reporting.tuning import best_trial
 from pipeline.training.jobs import Job, Placed, Update
 from pipeline.training.planned import pretraining_jobs
@@ -40,6 +42,9 @@ def tune(plan: TunePlan) -> dict[str, Any]:
 
     identity = [jobs(dict.fromkeys(plan.space))[0].job.identity, plan.code]  # the stated values have no part
     title = f"{plan.profile} {plan.run} pretraining"
-    search = Search(title, identity, "held-out loss", False, plan.space, plan.trials, patience=steps // 2)
+    points = every_point(plan.space, plan.trials)
+    search = Search(title, identity, "held-out loss", False, plan.space, plan.trials, points, patience=steps // 2)
     record = search.run(objective, compute_of(plan).storage, plan.study)
-    return {"chosen": best_trial(record)["settings"], "searches": [record | {"row": "", "task": ""}]}
+    timings = seconds_of(each.job.folder for trial in record["trials"] for each in jobs(trial["settings"]))
+    searches = [record | {"row": "", "task": ""}]
+    return {"chosen": best_trial(record)["settings"], "searches": searches, "timings": timings}

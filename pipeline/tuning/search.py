@@ -64,7 +64,7 @@ class Search:
     maximise: bool
     space: Space = field(default_factory=dict)
     trials: int = 0
-    points: list[Changes] = field(default_factory=list)  # of a grid, in place of `space` and `trials`
+    points: list[Changes] = field(default_factory=list)  # of a grid, in place of draws; none is pruned
     patience: int = 1  # the first step at which a trial may be pruned
 
     def run(self, objective: Objective, storage: str, experiment: str) -> dict[str, Any]:
@@ -140,7 +140,7 @@ class Search:
             if step not in reported:
                 trial.report(value, step)
                 reported.add(step)
-            if trial.should_prune():
+            if not self.points and trial.should_prune():
                 raise optuna.TrialPruned
 
         changes, value, state = self._settings(trial, number, trial_id), None, TrialState.COMPLETE

@@ -45,7 +45,8 @@ def _changes(plan: SweepPlan, settings: Changes) -> Changes:
 
 def _results(point: Point, name: str, label: str, folder: Path) -> Results:
     rows = {point.row: ReportRow(run=name, label=label, shown=True)}
-    report: ReportPlan = point.report.model_copy(update={"rows": rows, "runs": [name]})
+    fresh = [name] * bool(point.report.fresh)
+    report: ReportPlan = point.report.model_copy(update={"rows": rows, "runs": [name], "fresh": fresh})
     return Results(report, folder)
 
 

@@ -17,6 +17,7 @@ Reader = Literal[
     "tsv", "csv", "race", "imdb", "dprd", "squad", "zhang",
     "benchmark", "lambada", "cbt", "wsc", "coqa", "nq", "cnn", "wmt",
 ]  # fmt: skip
+CorpusReader = Literal["documents", "wikitext", "lines", "bytes", "billion-words", "books", "web-pages", "planted"]
 Heuristic = Literal["acceptability", "sentiment", "answer", "winograd"]
 
 
@@ -45,7 +46,7 @@ class Source(Frozen):
 
 
 class Layout(Frozen):
-    reader: Literal["documents", "wikitext", "lines", "bytes", "billion-words", "books", "web-pages"] = "documents"
+    reader: CorpusReader = "documents"
     line_ends: bool = False  # each counts as a word
 
 

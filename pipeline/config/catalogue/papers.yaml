@@ -122,6 +122,10 @@ papers:
       Table 4: {title: One Billion Word, columns: [1BW, Attn Len], note: The row has the name of the paper's model.}
       Table 5: {title: Penn Treebank, columns: [PTB, Attn Len], note: The row has the name of the paper's model.}
       WikiText-2: {title: Not in the paper, columns: [WikiText-2, Attn Len]}
+      Control:
+        title: A planted dependency
+        columns: [PPL]
+        note: The best possible perplexity is 1.80 with the twelfth word back in sight, and 4 without.
     perplexities: # `at` is the attention length; the best is chosen on validation text
       PPL init: {at: trained}
       PPL best: {at: best}
