@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
             splits, about = read_task(task, files)
             about |= _own_overlap(task, files, splits["test"])
         if plan.pilot:
-            splits = dict(zip(("train", "test"), hold_out(splits["train"], "pilot"), strict=True))
+            splits = _pilot_splits(task, splits["train"])
             about["split"] = "a fifth of the training data"
         _check_size(name, task, splits)
         fresh_folder(folder / name)
@@ -55,6 +56,16 @@ def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
         scored = write_held_out(corpus, plan.characters, plan.line_ends, plan.pilot, fresh_folder(folder / HELD_OUT))
         found = overlap(seen, ([excerpt.text] for excerpt in read_held_out(folder / HELD_OUT / "test.parquet")))
         write_record(folder / HELD_OUT / "about.json", {"split": scored, "differs": [], "overlap": asdict(found)})
+
+
+def _pilot_splits(task: Task, examples: list[Example]) -> Splits:
+    """Where only the scored split has subsets, as MNLI's does, the held-out groups are dealt among them."""
+    train, test = hold_out(examples, "pilot")
+    subsets = [part.subset for part in task.test if part.subset]
+    if subsets and not any(example.subset for example in test):
+        dealt = dict(zip(dict.fromkeys(example.group for example in test), cycle(subsets)))
+        test = [replace(example, subset=dealt[example.group]) for example in test]
+    return {"train": train, "test": test}
 
 
 def _read_own(name: str, plan: TasksPlan, corpus: Path) -> tuple[Task, Splits, dict[str, Any]]:
