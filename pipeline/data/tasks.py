@@ -61,7 +61,7 @@ def build_tasks(plan: TasksPlan, corpus: Path, folder: Path) -> None:
 def _pilot_splits(task: Task, examples: list[Example]) -> Splits:
     """Where only the scored split has subsets, as MNLI's does, the held-out groups are dealt among them."""
     train, test = hold_out(examples, "pilot")
-    subsets = [part.subset for part in task.test if part.subset]
+    subsets = [part.subset for part in task.test or task.dev if part.subset]
     if subsets and not any(example.subset for example in test):
         dealt = dict(zip(dict.fromkeys(example.group for example in test), cycle(subsets)))
         test = [replace(example, subset=dealt[example.group]) for example in test]
