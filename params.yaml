@@ -428,7 +428,7 @@ profiles:
           transformer-beats-lstm: {column: Avg. Score}
           aux-lm-helps: {column: MNLI}
           pretraining-helps-word-order:
-            {better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}
+            {says: Pretraining helps, better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}
       gpt2:
         corpus: {source: novels}
         tokenizer: {vocabulary: 4096}
@@ -442,13 +442,16 @@ profiles:
         prompting: {first: {cnn-dailymail: 40, wmt14-en-fr: 60, wmt14-fr-en: 60, natural-questions: 500}}
         rows: {released: {enabled: true}}
         claims:
-          xl-beats-small-lambada: {better: xl, worse: small, column: LAMBADA PPL}
+          medium-beats-small-last-word: {column: LAMBADA PPL}
+          large-beats-medium-last-word: {column: LAMBADA PPL}
+          xl-beats-large-last-word: {column: LAMBADA PPL}
       gpt2-117m: {enabled: true}
       txl:
         corpus: {source: novels}
-        tokenizer: {vocabulary: 4096}
-        model: {memory: 16, layers: 3, width: 128, inner: 512}
-        pretrain: {steps: 1500, length: 16, lr: 4e-3}
+        tokenizer: {vocabulary: 2048}
+        model: {memory: 16, layers: 3, width: 96, inner: 384}
+        pretrain: {steps: 1500, batch: 64, length: 16}
+        tuning: {pretrain: {trials: 4, space: {lr: [2.5e-3, 5e-3, 1e-2, 2e-2]}}}
         perplexity: {characters: 4000, lengths: [8, 16, 24, 32, 48, 80], stride: 2}
         recl: {first: 8, step: 8, longest: 64}
         speed: {lengths: [100, 225, 350, 475]}
@@ -456,9 +459,10 @@ profiles:
         claims: {recurrence-helps-at-equal-memory: {enabled: true}}
       txl-shuffled:
         corpus: {source: novels}
-        tokenizer: {vocabulary: 4096}
-        model: {memory: 16, layers: 3, width: 128, inner: 512}
-        pretrain: {steps: 1500, length: 16, lr: 4e-3}
+        tokenizer: {vocabulary: 2048}
+        model: {memory: 16, layers: 3, width: 96, inner: 384}
+        pretrain: {steps: 1500, batch: 64, length: 16}
+        tuning: {pretrain: {trials: 4, space: {lr: [2.5e-3, 5e-3, 1e-2, 2e-2]}}}
         perplexity: {characters: 4000, lengths: [16, 24, 32, 48, 64], stride: 2}
       xlnet:
         corpus: {source: novels}
@@ -475,22 +479,22 @@ profiles:
       gpt1-lstm: {model: {inner: 368}, pretrain: {lr: 8e-3}}
       gpt2-released: {enabled: true}
       txl-large: {model: {layers: 4}}
-      txl-lstm: {model: {inner: 320}, pretrain: {lr: 8e-3}}
-      txl-long-segment: {enabled: true, pretrain: {length: 19, steps: 1263}}
-      txl-long-segment-half: {enabled: true, pretrain: {length: 20, steps: 1200}}
+      txl-lstm: {model: {inner: 246}}
+      txl-long-segment: {enabled: true, pretrain: {length: 22, steps: 1091}}
+      txl-long-segment-half: {enabled: true, pretrain: {length: 22, steps: 1091}}
     sweeps:
       span: {grid: {pretrain: {span: [1, 2, 3, 5, 8]}}}
       memory-xlnet: {grid: {model: {memory: [0, 24, 48, 96, 192]}}}
-      memory-txl: {grid: {model: {memory: [0, 4, 8, 16, 32, 64]}}}
+      memory-txl: {grid: {model: {memory: [0, 2, 4, 16, 48]}}}
       attention-length: {grid: {perplexity: {length: [8, 16, 32, 48, 80]}}}
       lstm-vs-transformer: # against three Transformer layers
         points:
+          - {run: txl, model: {width: 48, inner: 192}}
           - {run: txl, model: {width: 64, inner: 256}}
           - {run: txl, model: {width: 96, inner: 384}}
-          - {run: txl, model: {width: 128, inner: 512}}
-          - {run: txl-lstm, model: {width: 64, inner: 164}}
+          - {run: txl-lstm, model: {width: 48, inner: 124}}
+          - {run: txl-lstm, model: {width: 64, inner: 166}}
           - {run: txl-lstm, model: {width: 96, inner: 246}}
-          - {run: txl-lstm, model: {width: 128, inner: 328}}
 
   gpu: # for one GPU: `lm-ablate plan --device a100` estimates the time. Never run, and not tuned
     seeds: 6

@@ -4,6 +4,7 @@ import importlib
 import io
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -130,8 +131,7 @@ def module_of(stage):
 
 
 def plan_file(stage, profile="smoke"):
-    kind, name = stage.split("@")
-    return Path("work", profile, "plan", f"{name}.{kind}.json")
+    return Path("work", profile, "plan", ".".join([*reversed(stage.split("@")), "json"]))
 
 
 def run_stages(folder, stages=ALL_STAGES, profile="smoke"):
@@ -154,7 +154,7 @@ def compile_latex(folder, body):
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,adjustbox}"
     (folder / "paper.tex").write_text(rf"{preamble}\begin{{document}}Text.{body}\end{{document}}")
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper.tex"], cwd=folder, capture_output=True)
-    assert done.returncode == 0 and b"Overfull" not in done.stdout, done.stdout
+    assert done.returncode == 0 and not re.search(b"Overfull|too large", done.stdout), done.stdout
 
 
 def copy_project(folder):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -125,4 +125,5 @@ def save(figure: Figure, title: str, caption: str, stem: Path) -> None:
     figure.supxlabel(textwrap.fill(caption, int(18 * figure.get_figwidth())), fontsize=7)
     set_fonts(figure)
     figure.savefig(stem.with_suffix(".png"), dpi=130, metadata={"Software": None})
-    figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None, "Producer": None})
+    with rc_context({"pdf.fonttype": 42}):  # many venues refuse the default, Type 3
+        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None, "Producer": None})

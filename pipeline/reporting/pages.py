@@ -7,9 +7,17 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, field_serializer
 
 from pipeline.common.files import FORMAT, read_json, write_json, write_text
-from pipeline.reporting.render import Entry, Table, markdown, markdown_text, write_table
+from pipeline.reporting.latex import latex
+from pipeline.reporting.render import Entry, Table, markdown, markdown_text, write_csv
 
 Section = Literal["Tables", "Claims", "Figures", "Learning curves", "Sweeps", "History"]
+
+
+def write_table(table: Table, folder: Path, owner: str) -> None:
+    write_text(folder / f"{table.stem}.md", markdown(table))
+    write_text(folder / f"{table.stem}.tex", latex(table, owner))
+    if table.cells:
+        write_csv(folder / f"{table.stem}.csv", table.records())
 
 
 class Exhibit(BaseModel):

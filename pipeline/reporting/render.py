@@ -1,4 +1,4 @@
-"""A table in print: Markdown, and LaTeX with booktabs."""
+"""A table, and its forms as Markdown and CSV."""
 
 import re
 from collections.abc import Callable
@@ -13,9 +13,6 @@ from pipeline.common.files import write_text
 from pipeline.reporting.cells import Cell
 
 PANEL_COLUMNS = 7  # a wider table is printed in several panels
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", "µ": r"$\mu$"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}"}
-LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
 # What a spreadsheet would work out. Rows such as XLNet's "- memory" keep the paper's spelling: they can call nothing.
 FORMULA = re.compile(r"(?![+-] [\w -]+$|[+-]?[\d.]+(e[+-]?\d+)?$)\s*[=@+-]")
 
@@ -79,10 +76,6 @@ def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*|<&~$]|(?<!\w)_|_(?!\w)|(?<=\])[(:]|^[#>]", r"\\\g<0>", " ".join(text.split()))
 
 
-def _latex_text(text: str) -> str:
-    return "".join(LATEX.get(sign, sign) for sign in " ".join(text.split()))
-
-
 def _markdown_entry(entry: str | Entry, link: Callable[[Entry], str] | None) -> str:
     if isinstance(entry, str):
         return markdown_text(entry)
@@ -90,14 +83,6 @@ def _markdown_entry(entry: str | Entry, link: Callable[[Entry], str] | None) -> 
     ours = f"[{ours}]({link(entry)})" if link and entry.row else ours
     paper = f"**{entry.paper}**" if entry.paper_best else entry.paper
     return ours + f" [{entry.marks}]" * bool(entry.marks) + f" ({paper})" * bool(paper)
-
-
-def _latex_entry(entry: str | Entry) -> str:
-    if isinstance(entry, str):
-        return _latex_text(entry)
-    ours = rf"\textbf{{{_latex_text(entry.text)}}}" if entry.best else _latex_text(entry.text)
-    paper = rf"\textbf{{{entry.paper}}}" if entry.paper_best else entry.paper
-    return ours + rf"\textsuperscript{{{entry.marks}}}" * bool(entry.marks) + f" ({paper})" * bool(paper)
 
 
 def markdown(table: Table, level: int = 2, link: Callable[[Entry], str] | None = None) -> str:
@@ -108,22 +93,6 @@ def markdown(table: Table, level: int = 2, link: Callable[[Entry], str] | None =
         blocks.append(tabulate(rows, header, tablefmt="github", disable_numparse=True))
     blocks += [markdown_text(table.caption), "\n".join(f"- {markdown_text(note)}" for note in table.notes)]
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def latex(table: Table, owner: str = "") -> str:
-    """Needs the packages booktabs and adjustbox."""
-    lines = [r"\begin{table*}", r"\centering", r"\small"]
-    for grid in table.grids:
-        header, *rows = [" & ".join(map(_latex_entry, row)) + r" \\" for row in grid]
-        lines += [r"\begin{adjustbox}{max width=\linewidth}", rf"\begin{{tabular}}{{{'l' * len(grid[0])}}}"]
-        lines += [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-        lines += [r"\end{tabular}", r"\end{adjustbox}", r"\par\medskip"]
-    lines.append(rf"\caption{{{_latex_text(f'{table.title}. {table.caption}')}}}")
-    lines += [rf"\label{{tab:{f'{owner}-' * bool(owner)}{table.stem}}}", r"\raggedright\footnotesize"]
-    lines += [rf"{_latex_text(note)}\par" for note in table.notes]
-    wide = any(ord(sign) > 0x17F and not 0x2010 <= ord(sign) <= 0x2026 for line in lines for sign in line)
-    advice = ["% This has letters that pdflatex lacks: load a package for them, such as kotex, or use XeLaTeX."] * wide
-    return "\n".join([*advice, *lines, r"\end{table*}", ""])
 
 
 def _guarded(cell: object) -> object:
@@ -145,11 +114,3 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     """An apostrophe keeps a text from being taken for a formula. `as_written` takes it off."""
     guarded = {name: table[name].map(_guarded) for name in table.select_dtypes(["object", "string"])}
     write_text(path, table.assign(**guarded).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
-
-
-def write_table(table: Table, folder: Path, owner: str) -> None:
-    """`owner` keeps the LaTeX labels of different reports apart."""
-    write_text(folder / f"{table.stem}.md", markdown(table))
-    write_text(folder / f"{table.stem}.tex", latex(table, owner))
-    if table.cells:
-        write_csv(folder / f"{table.stem}.csv", table.records())

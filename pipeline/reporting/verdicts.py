@@ -15,8 +15,8 @@ UNIT_NOTES = {
     "nats": "A gap in nats is the worse row's loss less the better row's: above 0 it favours the claim.",
 }
 SEEDS_NOTE = (
-    '"Seeds needed" is for a fresh experiment on the same examples to resolve a gap of the size seen, four times in '
-    "five. It is rough, since that size is itself unsure. More seeds cannot help where the examples' noise alone "
+    "Seeds are counted for a fresh experiment on the same examples to resolve a gap of the size seen, four times in "
+    "five. That is rough, since that size is itself unsure. More seeds cannot help where the examples' noise alone "
     "covers the gap."
 )
 
@@ -32,22 +32,21 @@ def paper_gap(claim: Any) -> str:
     if math.isnan(claim.paper_gap):
         return ""
     figure = f"{claim.paper_gap:+.2f}".removesuffix("0") if claim.paper_form == "score" else f"{claim.paper_gap:+.4f}"
-    return f"{figure} on {claim.paper_column}"
+    return figure + f" on {claim.paper_column}" * (claim.paper_column != claim.column)
 
 
 def seeds_in_words(claim: Any) -> str:
     if math.isnan(needed := claim.seeds_needed) or claim.control:
         return ""
     if needed > MOST_SEEDS:
-        return "more seeds cannot" if math.isinf(needed) else f"over {MOST_SEEDS:,}"
-    return f"about {float(f'{needed:.2g}'):,.0f}"
+        return "more seeds cannot help" if math.isinf(needed) else f"needs over {MOST_SEEDS:,} seeds"
+    return f"needs about {float(f'{needed:.2g}'):,.0f} seeds"
 
 
 def meaning(claim: Any) -> str:
     beaten = f"itself, {claim.column}" if claim.better == claim.worse else f'"{claim.worse}"'
-    return f'"{claim.better}" beats {beaten}.' + f" A control, whose verdict should be {claim.control}." * bool(
-        claim.control
-    )
+    control = f" A control, whose verdict should be {claim.control}." * bool(claim.control)
+    return f'"{claim.better}" beats {beaten}.{control}'
 
 
 def claims_table(results: Results, claims: pd.DataFrame) -> Table:
@@ -61,7 +60,7 @@ def claims_table(results: Results, claims: pd.DataFrame) -> Table:
     notes = [f"{c.claim}: {meaning(c)}" for c in claims.itertuples()]
     notes += [note for form, note in UNIT_NOTES.items() if (claims.form == form).any()]
     if needed := [f"{c.claim}: {seeds_in_words(c)}" for c in claims.itertuples() if seeds_in_words(c)]:
-        notes += [f"Seeds needed. {'; '.join(needed)}.", SEEDS_NOTE]
+        notes += [f"Unresolved. {'; '.join(needed)}.", SEEDS_NOTE]
     text = "A verdict follows the 95% interval of the paired gap, and speaks of this scale alone. "
     notes += fresh_notes(results, results.plan.runs)
     return Table("Claims", f"Verdicts on {results.plan.layout.ablation}", text + scale(results), [grid], notes)

@@ -41,7 +41,7 @@ def runs(tmp_path_factory):
 
 def test_every_run_builds_on_the_meta_device_with_the_published_size(runs):
     counts = {(name, run): pace.parameters(p.model, size)[0] for name in runs for run, (p, size) in runs[name].items()}
-    assert len(runs["paper"]) == 39 and min(counts.values()) > 1e6
+    assert len(runs["paper"]) == 42 and min(n for (_, run), n in counts.items() if "planted" not in run) > 1e6
     assert {run: counts["paper", run] for run in EXACT} == EXACT
     assert {run: counts["paper", run] / 1e6 for run in MILLIONS} == pytest.approx(MILLIONS, rel=0.01)
 

@@ -11,7 +11,7 @@ from pipeline.config.folders import own_files
 from pipeline.data.examples import Example
 from pipeline.data.readers import READERS
 from pipeline.data.sources import File, fetch
-from pipeline.data.tasks import _check_size, read_task
+from pipeline.data.tasks import _check_size, _pilot_splits, read_task
 from tests.helpers import REAL_DATA, archive, needs_data
 
 TASKS = catalogue().tasks
@@ -51,6 +51,12 @@ def test_quotes_and_null_words_in_a_tsv_stay_text(tmp_path, encoding, newline):
 def test_a_bad_file_is_named_with_its_line(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
         read(tmp_path, name, content)
+
+
+def test_a_pilot_can_score_every_column_of_a_task_whose_training_data_has_no_subsets():
+    splits = _pilot_splits(TASKS["mnli"], [Example(str(n), n % 3, group=str(n // 2)) for n in range(100)])
+    _check_size("mnli", TASKS["mnli"], splits)
+    assert len({(e.group, e.subset) for e in splits["test"]}) == 10 and len(splits["train"]) == 80
 
 
 def test_labels_match_whatever_their_case(tmp_path):

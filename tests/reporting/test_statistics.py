@@ -10,7 +10,7 @@ from benchmarks.verdicts import MIXES, rates
 from pipeline.api import compare
 from pipeline.config.catalogue.entries import Column
 from pipeline.reporting.metrics import metric_function, score
-from pipeline.reporting.statistics import combine, interval, measure
+from pipeline.reporting.statistics import combine, interval, measure, seeds_needed
 
 
 @pytest.fixture
@@ -46,6 +46,24 @@ def test_verdicts(rng):
         "withheld",
     ]
     assert compare(a, a).p_value == 1 and math.isnan(compare(a[:1], b[:1]).low)
+
+
+@pytest.mark.parametrize(("gap", "examples_noise"), [(0.5, 0), (1.2, 0), (0.6, 1.2)])
+def test_the_seeds_needed_resolve_a_gap_of_the_size_seen_four_times_in_five(rng, gap, examples_noise):
+    examples = examples_noise * stats.zscore(rng.normal(size=40), ddof=1)
+
+    def experiment(seeds):
+        return gap + seeds[:, None] + examples
+
+    needed = seeds_needed(measure(experiment(stats.zscore(rng.normal(size=6), ddof=1)), np.arange(40)))
+    fresh = (experiment(rng.normal(size=needed)) for _ in range(500))
+    assert 0.75 < np.mean([compare(each, 0 * each).verdict == "holds" for each in fresh]) < 0.9
+
+
+def test_no_number_of_seeds_resolves_a_gap_within_the_examples_noise(rng):
+    values = 0.2 + stats.zscore(rng.normal(size=40)) + np.array([[-0.01], [0], [0.01]])
+    assert seeds_needed(measure(values, np.arange(40))) == math.inf
+    assert compare(many := np.tile(values, (300, 1)), 0 * many).verdict == "unresolved"
 
 
 def test_copies_within_a_group_add_no_evidence(rng):

@@ -107,8 +107,8 @@ def test_stages_side_by_side_are_all_recorded_and_give_the_results_of_one_at_a_t
     run_study(tmp_path / "plain", "mine")
     assert ours(folder, "plan")[0]["seconds"] > 0
     assert len(ours(folder, "run", "--jobs", 4)[0]["stages"]) == 21
-    assert len(parse(folder / "dvc.lock")["stages"]) == 22 and outputs(folder) == outputs(tmp_path / "plain") != {}
-    assert json.loads(command(folder, "dvc", "status", "--json")).keys() == {"plan"}
+    assert len(parse(folder / "dvc.lock")["stages"]) == 23 and outputs(folder) == outputs(tmp_path / "plain") != {}
+    assert json.loads(command(folder, "dvc", "status", "--json")).keys() == {"plan", "summary"}
     assert ours(folder, "run")[0] == {"stages": []}
 
     edit_params(folder, {"runs": {"wide": {"pretrain": {"lr": 1e30}}, "causal": {"finetune": {"lr": 0.01}}}})

@@ -17,6 +17,7 @@ from pipeline.tracking.replay import replay
 from tests.helpers import (
     LEAN,
     ROOT,
+    RUN_STAGES,
     command,
     compile_latex,
     interrupt,
@@ -131,6 +132,19 @@ def test_tuning_recovers_from_a_bad_rate_and_its_winners_flow_on(lean, monkeypat
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{lean}/other.db")
     assert (replay(), replay()) == (1 + 12 + 2 + 1, 0)
+
+
+def test_a_space_of_choices_is_tried_whole_if_the_trials_are_enough_and_its_time_is_counted(lean):
+    rates = [1e-4, 3e-3, 3e-2]
+    write_params(lean, LEAN, study(tuning={"pretrain": {"trials": 5, "space": {"lr": rates}}}))
+    run_stages(lean, [*RUN_STAGES, "report@gpt1"])
+    record = read_json(WORK / "tuned/gpt1-lstm/pretrain/tuning.json")
+    trials = record["searches"][0]["trials"]
+    assert [(trial["settings"], trial["state"]) for trial in trials] == [({"lr": lr}, "complete") for lr in rates]
+    assert record["chosen"] == min(trials, key=lambda trial: trial["value"])["settings"]
+    jobs = pd.read_csv("reports/smoke/gpt1/compute.csv")
+    assert jobs.kind.value_counts().to_dict() == {"tuning": 2 * 3, "pretraining": 2 * 2, "evaluation": 4 * 2}
+    assert jobs.tokens.sum() == 4 * 20 * 8 * 32 and jobs.seconds.sum() > 0
 
 
 def test_with_no_trials_the_stated_values_pass_through_without_optuna(lean):

@@ -11,6 +11,7 @@ from mlflow import MlflowClient
 
 from pipeline import api
 from pipeline.common.files import read_json
+from pipeline.data.planted import planted_text
 from pipeline.data.tokens import TokenStore
 from pipeline.reporting.published import published_rows
 from pipeline.tracking.replay import replay
@@ -69,11 +70,23 @@ def test_cells_and_gaps_follow_from_the_stored_token_losses(smoke):
     assert window["protocols"][0]["clamp"] == 11  # 4/3 of its own training length
 
 
+def test_the_control_on_fresh_seeds_shares_no_job_with_its_row_and_stays_out_of_holms_correction(smoke):
+    claims = pd.read_csv(smoke / REPORT / "verdicts.csv").set_index("claim")
+    jobs = [read_json(path)["identity"] for path in sorted(smoke.glob(f"{WORK}/models/txl*/seed-*/job.json"))]
+    row = read_json(smoke / WORK / "models/txl/seed-1/job.json")["identity"]
+    assert sorted(job["seed"] for job in jobs if job | {"seed": 1} == row) == [1, 2, 3001, 3002]
+    control, others = claims.loc["beats-itself"], claims.drop("beats-itself")
+    assert control.difference != 0 and np.isnan(control.p_adjusted)
+    assert others.p_adjusted.min() == pytest.approx(min(1, len(others) * others.p_value.min()), rel=1e-4)
+    equal = claims.loc["recurrence-helps-at-equal-memory"]
+    assert equal.table == "Table 10" and equal.published_difference == pytest.approx(np.log(27.98 / 26.77), rel=1e-5)
+
+
 def test_mlflow_has_each_rows_perplexities(smoke, monkeypatch):
     monkeypatch.chdir(smoke)
     client = MlflowClient(f"sqlite:///{smoke}/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("txl").experiment_id])
-    assert len(runs) == 13 * 2 and {run.info.status for run in runs} == {"FINISHED"} and replay() == 0
+    assert len(runs) == 14 * 2 and {run.info.status for run in runs} == {"FINISHED"} and replay() == 0
     best = [run.data.metrics["score/PPL best"] for run in runs if run.data.tags["row"] == "full"]
     expected = read_json(Path("reports/smoke/metrics/txl.json"))["rows"]["full"]["ppl-best"]
     assert np.exp(np.log(best).mean()) == pytest.approx(expected, abs=1e-3)
@@ -109,15 +122,6 @@ def test_a_repeating_text_is_learnt_saved_loaded_and_scored_near_one(tmp_path, m
     assert [cells["Table 6", row, "PPL init"] for row in runs] == pytest.approx([1] * 3, abs=0.03)
 
 
-def planted(seed, distance=12, words=1500):
-    """Four times in five a word repeats the one `distance` before it. Nearer words tell only its set of four."""
-    rng, text = random.Random(seed), []
-    for n in range(words):
-        repeats = n >= distance and rng.random() < 0.8
-        text.append(text[n - distance] if repeats else rng.choice("abcd" if n % 2 else "efgh"))
-    return " ".join(text)
-
-
 def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(tmp_path, monkeypatch):
     study = {
         "pretrain": {"objective": "segments", "steps": 400, "batch": 32, "length": 8, "lr": 1e-2},
@@ -126,7 +130,7 @@ def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(
         "claims": {"recurrence-helps": {"better": "memory", "worse": "none", "column": "PPL best"}},
     }
     runs = {"memory": {"memory": 16}, "none": {"memory": 0}}
-    cells = run_on(tmp_path, monkeypatch, map(planted, range(60)), study, runs, seeds=3)
+    cells = run_on(tmp_path, monkeypatch, map(planted_text, map(str, range(60))), study, runs, seeds=3)
     best = np.exp(-0.85 * np.log(0.85) - 0.15 * np.log(0.05))  # 1.80, against 4 without that word
     assert cells["Table 6", "memory", "PPL best"] == pytest.approx(best, rel=0.05)
     contexts = read_json(tmp_path / WORK / "results/memory/seed-1/context/memory/scoring.json")["protocols"]

@@ -50,9 +50,7 @@ def scoreboard(claims: pd.DataFrame) -> Table:
     """A grid for each paper, and one for the controls. A gap's entry names its study and its claim."""
     grids: list[Grid] = []
     for paper, own in claims[claims.control == ""].groupby("paper", sort=False):
-        grids.append(
-            [[paper, "On", "Paper's gap", "Our gap [95% interval]", "Verdict", "Seeds needed, or why withheld"]]
-        )
+        grids.append([[paper, "On", "Paper's gap", "Our gap [95% interval]", "Verdict", "Remark"]])
         for claim in own.itertuples():
             column, gap, verdict = _shared(claim)
             grids[-1].append(

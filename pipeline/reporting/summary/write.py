@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pipeline.common.files import write_text
 from pipeline.config.plans import SummaryPlan
-from pipeline.reporting.pages import Exhibit
-from pipeline.reporting.render import Entry, markdown, markdown_text, write_csv, write_table
+from pipeline.reporting.pages import Exhibit, write_table
+from pipeline.reporting.render import Entry, markdown, markdown_text, write_csv
 from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.forest import draw_forest
 from pipeline.reporting.summary.gather import Gathered, Report, gather

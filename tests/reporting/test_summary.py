@@ -1,0 +1,142 @@
+"""The summary of a profile, from reports whose right figures are known."""
+
+import re
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.helpers import ROOT, compile_latex, edit_params, needs_latex, run_stages, study
+from tests.results import FULL, make_results
+
+REPORTS = Path("reports/smoke")
+BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+ACCURACIES = {"full": [80, 81, 82], "no-pretraining": [60, 60, 62], "lstm": [90, 92, 92], "no-aux-lm": [81, 78, 80]}
+shipped = pytest.mark.parametrize(
+    "source", sorted(ROOT.glob("reports/*/index.html")), ids=lambda path: path.parent.name
+)
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    """GPT-1's study has run, and the planted control has not."""
+    with chdir(folder := tmp_path_factory.mktemp("summary")):
+        make_results(ACCURACIES, differs=["sst2"], beside=["txl-planted"])
+        run_stages(Path(), ["report@gpt1", "summary"])
+    return folder
+
+
+@pytest.fixture
+def workspace(made, tmp_path, monkeypatch):
+    """As a clone has it: the reports, and no results."""
+    shutil.copytree(made / "reports", tmp_path / "reports")
+    shutil.copy(made / "params.yaml", tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def summarise():
+    run_stages(Path(), ["summary"])
+    return (REPORTS / "README.md").read_text()
+
+
+def files_of(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_scoreboard_has_every_claim_and_says_what_is_missing_and_where_the_rest_was_made(made):
+    claims, text = pd.read_csv(made / REPORTS / "summary/scoreboard.csv"), (made / REPORTS / "README.md").read_text()
+    assert claims.verdict.tolist() == ["holds", "reversed", "unresolved", "not run"]
+    assert claims.difference[:3].tolist() == pytest.approx([61 / 3, -31 / 3, 4 / 3], abs=1e-3)
+    assert claims.paper_gap[:3].tolist() == pytest.approx([7.3, 0.8, -0.7])
+    assert claims.seeds_needed.notna().tolist() == [False, False, True, False]
+    assert "3 claims: 1 holding, 1 reversed, 1 unresolved. Resolved: 2, and 2 after Holm's correction." in text
+    assert "Controls with the right verdict: 0 of 1." in text
+    assert "has not been run. dvc repro report@txl-planted adds it." in text and "SST-2 [s]" in text
+    assert re.search(r"\| 2000-01-01 +\| abc +\| none", text)
+    assert re.search(r"\| Total +\| 12 .*\| 6\.0 +\| 6\.0 +\|", text)  # four rows, three seeds, half a minute each
+
+
+def test_every_link_has_a_target_and_every_figure_leads_to_its_own_line(made):
+    text = (made / REPORTS / "README.md").read_text()
+    assert all((made / REPORTS / target).exists() for target in re.findall(r"\]\(([^)#]+)", text))
+    links = re.findall(r"\[\**([+-]?[\d.]+)[^|]*?\]\(([^)]+)#L(\d+)\)", text)
+    assert {file for _, file, _ in links} == {"gpt1/verdicts.csv", "gpt1/table5.csv", "gpt1/table4.csv"}
+    for figure, file, number in links:
+        line = pd.read_csv(made / REPORTS / file).iloc[int(number) - 2]
+        assert float(figure) == pytest.approx(line.get("value", line.get("difference")), abs=0.051) and line.jobs
+
+
+def test_a_clone_without_the_results_makes_the_same_bytes(made, workspace):
+    for name in ("README.md", "index.html", "summary/scoreboard.pdf"):
+        (REPORTS / name).unlink()
+    summarise()
+    assert files_of(REPORTS) == files_of(made / REPORTS)
+
+
+def test_a_report_from_other_settings_or_an_earlier_release_is_named(workspace):
+    edit_params(Path(), {"profiles": {"smoke": study(claims={"aux-lm-helps": {"says": "<b>It</b> helps"}})}})
+    assert "other settings" not in summarise() and "&lt;b&gt;It" in (REPORTS / "index.html").read_text()
+    edit_params(Path(), {"profiles": {"smoke": study(pretrain={"steps": 21})}})
+    assert "was run with other settings than params.yaml has now. dvc repro report@gpt1 renews it." in summarise()
+    (REPORTS / "gpt1/page.json").unlink()
+    assert "3 claims: 3 not run." in (text := summarise()) and "has a report from an earlier release" in text
+
+
+@needs_latex
+def test_the_latex_compiles_with_the_figure_in_fonts_that_venues_accept(made, tmp_path):
+    folder = made / REPORTS / "summary"
+    figure = rf"\includegraphics[width=\linewidth]{{{folder / 'scoreboard.pdf'}}}"
+    compile_latex(tmp_path, "".join(path.read_text() for path in folder.glob("*.tex")) + rf"\par\noindent{figure}")
+    assert b"/Type3" not in (folder / "scoreboard.pdf").read_bytes()
+
+
+@needs_latex
+@shipped
+def test_the_shipped_latex_compiles(source, tmp_path):
+    tables = sorted(source.parent.rglob("*.tex"))
+    compile_latex(tmp_path, "".join(path.read_text() + r"\clearpage" for path in tables))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not BROWSER:
+        pytest.skip("neither Chromium nor Chrome is installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=BROWSER)
+
+
+def opened(browser, source, folder, width):
+    """The page alone in a folder, with no network. It must load nothing else, and fit the window."""
+    page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}, offline=True), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: errors.append(message.text))
+    page.goto(address := Path(shutil.copy(source, folder)).as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [address] and not errors
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0 && image.alt)")
+    assert page.evaluate("[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))")
+    assert page.evaluate("[...document.querySelectorAll('.board')].every(e => e.scrollWidth <= e.clientWidth)")
+    return page
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_in_a_browser_the_page_opens_with_the_scoreboard_and_a_cell_shows_its_runs(made, browser, tmp_path, width):
+    page = opened(browser, made / REPORTS / "index.html", tmp_path, width)
+    expect(page.locator(".board .holds")).to_be_in_viewport()
+    expect(page.locator(".board td[data-name=Verdict]")).to_have_text(["holds", "reversed", "unresolved", "not run"])
+    page.get_by_role("link", name="Tables").click()
+    page.locator("#tables ~ div tr", has_text=FULL).get_by_role("button").first.click()
+    runs = page.locator(":popover-open")
+    expect(runs).to_be_in_viewport(ratio=1)
+    for words in ("gpt1-transformer", "1: 80, 2: 81, 3: 82", "2000-01-01, commit abc", "fullsst21 fullsst22 fullsst23"):
+        expect(runs).to_contain_text(words)
+    page.keyboard.press("Escape")
+    expect(runs).to_have_count(0)
+
+
+@shipped
+def test_a_shipped_page_fits_a_phone(browser, source, tmp_path):
+    expect(opened(browser, source, tmp_path, 360).locator(".headline")).to_contain_text("claims")
