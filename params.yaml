@@ -413,13 +413,15 @@ profiles:
     studies:
       gpt1:
         corpus: {source: novels}
-        tokenizer: {vocabulary: 4096}
-        probes: {train: 8000, test: 3000, words: 12}
-        model: {layers: 4, width: 128, inner: 512, context: 128, init_std: 0.05}
-        pretrain: {steps: 2500, batch: 16, length: 128, lr: 3e-3, snapshots: 5, valid_batches: 32}
-        finetune: {length: 128, examples: 6000, lr: 1e-3}
-        tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, wnli, snli, scitail, race, imdb, rotten-tomatoes,
-                word-order, adjacent, continuation]
+        tokenizer: {vocabulary: 2048}
+        probes: {train: 6000, test: 3000, words: 12}
+        model: {layers: 3, width: 96, inner: 384, context: 64, init_std: 0.05}
+        pretrain: {steps: 4000, batch: 16, length: 64, valid_batches: 64}
+        finetune: {batch: 16, length: 64, examples: 6000}
+        tuning:
+          pretrain: {trials: 4, space: {lr: [1.5e-3, 3e-3, 6e-3, 1.2e-2]}}
+          finetune: {trials: 3, space: {lr: [7e-4, 2e-3, 6e-3]}}
+        tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, wnli, snli, scitail, race, word-order]
         optional_tasks: [story-cloze]
         layer_transfer: {tasks: [mnli, race, word-order]}
         zero_shot: {tasks: [cola, sst2, race, dprd], examples: 1100}
@@ -476,7 +478,7 @@ profiles:
       txl-wikitext2: {enabled: true}
       txl-enwik8: {enabled: true}
     runs:
-      gpt1-lstm: {model: {inner: 368}, pretrain: {lr: 8e-3}}
+      gpt1-lstm: {model: {inner: 238}}
       gpt2-released: {enabled: true}
       txl-large: {model: {layers: 4}}
       txl-lstm: {model: {inner: 246}}

@@ -136,6 +136,7 @@ class Finetune(Optimisation):
     epochs: PositiveInt = 3
     length: Annotated[int, Field(ge=8)] = 64
     examples: PositiveInt | None = None  # train on a seeded sample of at most so many
+    windows: PositiveInt | None = None  # likewise, of the windows that an extraction task's examples make
     lm_weight: NonNegativeFloat = 0.5
     head_dropout: Share = 0.1
     summary: Literal["last", "mean"] = "last"  # the states that a classifier reads
@@ -229,6 +230,7 @@ class Search(Frozen):
 class Tuning(Frozen):
     pretrain: Search = Search()
     finetune: Search = Search()  # for each row and task
+    tasks: list[str] = []  # whose fine-tuning is tuned; by default all
 
 
 class Sweep(Search):

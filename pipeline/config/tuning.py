@@ -50,8 +50,10 @@ def _space(search: Search, group: str, key: str, stated: list[Optimisation]) -> 
 
 def tuned_settings(study: Study) -> set[str]:
     """Such as pretrain.lr."""
-    searches = {group: search for group, search in study.tuning if search.trials}
-    return {f"{group}.{name}" for group, search in searches.items() for name in search.space or SPACES[group]}
+    searches = {group: getattr(study.tuning, group) for group in SPACES}
+    return {
+        f"{group}.{name}" for group, each in searches.items() if each.trials for name in each.space or SPACES[group]
+    }
 
 
 def check_differences(profile: Profile, name: str) -> None:
@@ -89,6 +91,9 @@ def tune_plans(profile_name: str, profile: Profile, name: str) -> dict[str, Plan
     )
 
     tasks = {key: task for key, task in evaluation.tasks.items() if not task.prompted and task.kind != "cloze"}
+    for task in set(tuning.tasks) - set(profile.studies[pretraining.study].optional_tasks):
+        one_of(task, tasks, f"{key}.tuning.tasks", "a task that the study fine-tunes")
+    tasks = {key: task for key, task in tasks.items() if key in (tuning.tasks or tasks)}
     rows = {
         key: RowPlan(finetune=row.finetune, tasks=[task for task in row.tasks if task in tasks])
         for key, row in evaluation.rows.items()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from pipeline.common.hashing import derive_seed, digest
 
 NO_ANSWER = -1
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def read_examples(path: Path) -> list[Example]:
     return [Example(**record | {name: tuple(record[name]) for name in ("choices", "answers")}) for record in records]
 
 
-def sample(examples: list[Example], limit: int | None, seed: int) -> list[Example]:
+def sample(examples: list[Item], limit: int | None, seed: int) -> list[Item]:
     """At most `limit` examples, in their own order."""
     chosen = np.random.default_rng(derive_seed(seed, "sample")).permutation(len(examples))[:limit]
     return [examples[index] for index in np.sort(chosen)]

@@ -51,7 +51,7 @@ def extraction(
         return [windows_of(example, tokenizer, config.length, isinstance(network, Encoder)) for example in examples]
 
     train = sample(train, config.examples, seed)
-    inputs = list(chain(*windows(train)))
+    inputs = sample(list(chain(*windows(train))), config.windows, seed)
     labels = torch.tensor([window.gold for window in inputs], device=device)
     history = fit(extractor, inputs, labels, config, seed, context)
 

@@ -119,7 +119,11 @@ class Loader:
             return [(reading, count * (tokens if task.kind == "text" else min(tokens, window)))]
         config = finetune_of(plan, part)
         length = round(min(tokens, config.length))
-        examples = config.epochs * min(train, config.examples or train) + test / 3
+        train = min(train, config.examples or train)
+        if task.kind == "extraction":  # a window advances by a quarter of the length
+            windows = 1 + 4 * max(0, tokens / config.length - 1)
+            train, test = min(train * windows, config.windows or train * windows), test * windows
+        examples = config.epochs * train + test / 3
         return [(self._work("finetune", model, length, config), examples * copies * length)]
 
     def _perplexity(self, plan: EvaluatePlan, part: Part, model: Model, window: int) -> Loads:

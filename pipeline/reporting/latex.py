@@ -35,29 +35,33 @@ def _tabular(grid: Grid) -> list[str]:
     return [*lines, r"\end{tabular}", r"\end{adjustbox}", r"\par\medskip"]
 
 
-def _floats(table: Table) -> list[list[Grid]]:
-    """A float cannot run over a page, so a tall table becomes several. The last has the caption and the notes."""
-    floats: list[list[Grid]] = [[]]
-    used = sum(len(text) // CHARACTERS + 1 for text in (table.caption, *table.notes))
-    for grid in reversed([panel for whole in table.grids for panel in _legible(whole)]):
-        if floats[0] and used + len(grid) + 2 > LINES:
-            floats, used = [[], *floats], 2
-        floats[0].insert(0, grid)
-        used += len(grid) + 2
+def _height(block: Grid | str) -> int:
+    return len(block) // CHARACTERS + 1 if isinstance(block, str) else len(block) + 2
+
+
+def _floats(table: Table) -> list[list[Grid | str]]:
+    """Grids and then notes. A float cannot run over a page, so a tall table becomes several."""
+    blocks: list[Grid | str] = [*(panel for grid in table.grids for panel in _legible(grid)), *table.notes]
+    floats: list[list[Grid | str]] = [[]]
+    used = _height(table.caption) + 1
+    for block in blocks:
+        if floats[-1] and used + _height(block) > LINES:
+            floats, used = [*floats, []], 2
+        floats[-1].append(block)
+        used += _height(block)
     return floats
 
 
 def latex(table: Table, owner: str = "") -> str:
     """`owner` keeps the labels of different reports apart."""
-    lines, floats = [], _floats(table)
-    for number, grids in enumerate(floats, 1):
-        last, part = number == len(floats), f", part {number} of {len(floats)}" * (len(floats) > 1)
-        caption = f"{table.title}{part}. {table.caption if last else 'The last part has the notes.'}"
-        lines += [r"\begin{table*}", r"\centering", r"\small", *(line for grid in grids for line in _tabular(grid))]
-        lines += [rf"\caption{{{_text(caption)}}}"]
-        lines += [rf"\label{{tab:{f'{owner}-' * bool(owner)}{table.stem}}}"] * (number == 1)
-        lines += [r"\raggedright\footnotesize", *(rf"{_text(note)}\par" for note in table.notes)] * last
-        lines += [r"\end{table*}"]
+    lines, label = list[str](), f"tab:{f'{owner}-' * bool(owner)}{table.stem}"
+    for blocks in _floats(table):
+        caption = rf"\caption{{{_text(f'{table.title}. {table.caption}')}}}\label{{{label}}}"
+        continued = rf"Table~\ref{{{label}}}, continued.\par\medskip"
+        grids = [line for block in blocks if isinstance(block, list) for line in _tabular(block)]
+        notes = [rf"{_text(block)}\par" for block in blocks if isinstance(block, str)]
+        lines += [r"\begin{table*}", r"\centering", r"\small", *grids, continued if lines else caption]
+        lines += [r"\raggedright\footnotesize", *notes, r"\end{table*}"]
     foreign = any(ord(sign) > 0x17F and not 0x2010 <= ord(sign) <= 0x2026 for line in lines for sign in line)
     advice = "% This has letters that pdflatex lacks: load a package for them, such as kotex, or use XeLaTeX."
     return "\n".join([*[advice] * foreign, *lines, ""])

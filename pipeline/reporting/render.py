@@ -51,7 +51,7 @@ class Table:
 
     @property
     def stem(self) -> str:
-        return file_stem(self.name)
+        return "table" if self.name == "Results" else file_stem(self.name)  # results.csv is the tidy file
 
     @property
     def heading(self) -> str:

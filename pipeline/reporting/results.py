@@ -135,6 +135,8 @@ class Results:
             how = protocol_of(task, column, tables[0]) if zero_shot else "gaps filled from the left, with no memory"
         else:
             how = f"fine-tuned on {read_json(folders[0] / 'finetuning.json')['examples']} examples"
+            if task.kind == "extraction" and (most := finetune_of(self.runs[run], part).windows):
+                how += f" (at most {most} of their windows)"
         if task.unanswerable:
             chosen_on = "the reported split" if column.metric.endswith("-on-test") else "held-out training data"
             how += f"; no-answer threshold chosen on {chosen_on}"

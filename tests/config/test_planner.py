@@ -13,6 +13,7 @@ from tests.helpers import command, copy_project, run_stages, study, write_params
 
 PRETRAIN = {"gpt1-transformer.pretrain", "gpt1-lstm.pretrain"}
 EVALUATE = {"gpt1-transformer.evaluate", "gpt1-lstm.evaluate"}
+REPORT = {"gpt1.report"}  # which records a digest of all the settings
 
 
 def plans(folder):
@@ -26,14 +27,14 @@ def changed(before, after, tuning=False):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        (study(finetune={"epochs": 7}), EVALUATE),
-        (study(rows={"lstm": {"finetune": {"epochs": 7}}}), {"gpt1-lstm.evaluate"}),
+        (study(finetune={"epochs": 7}), EVALUATE | REPORT),
+        (study(rows={"lstm": {"finetune": {"epochs": 7}}}), {"gpt1-lstm.evaluate"} | REPORT),
         (study(rows={"lstm": {"label": "Recurrent"}}), {"gpt1.report"}),
         (study(claims={"aux-lm-helps": {"enabled": False}}), {"gpt1.report"}),
-        ({"runs": {"gpt1-lstm": {"pretrain": {"lr": 0.5}}}}, {"gpt1-lstm.pretrain"}),
-        (study(probes={"train": 99}), {"gpt1.tasks"}),
+        ({"runs": {"gpt1-lstm": {"pretrain": {"lr": 0.5}}}}, {"gpt1-lstm.pretrain"} | REPORT),
+        (study(probes={"train": 99}), {"gpt1.tasks"} | REPORT),
         ({"compute": {"workers": 7}}, {"compute"}),
-        ({"threads": 2}, PRETRAIN | EVALUATE),
+        ({"threads": 2}, PRETRAIN | EVALUATE | REPORT),
     ],
 )
 def test_a_setting_reaches_only_the_stages_that_use_it(tmp_path, changes, expected):

@@ -145,8 +145,8 @@ def test_the_latex_compiles():
 @needs_latex
 def test_a_wide_and_tall_table_is_cut_into_parts_that_fit_a_page_and_loses_no_cell():
     grid = [[f"row {row}", *(f"figure {row}.{column} and its interval" for column in range(7))] for row in range(15)]
-    text = latex(Table("Table 1", "Large", "A caption.", [grid, grid], ["A note."] * 20))
-    assert text.count(r"\begin{tabular}") == 4 and "part 3 of 3. A caption." in text and text.count(r"\label") == 1
+    text = latex(Table("Table 1", "Large", "A caption.", [grid, grid], ["A note."] * 70))
+    assert text.count(r"\begin{tabular}") == 4 and text.count("A note.") == 70 and text.count(r"\label") == 1
     assert all(text.count(f" {cell} ") == 2 for row in grid for cell in row[1:])
     compile_latex(Path(), text)
 

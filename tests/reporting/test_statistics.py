@@ -55,14 +55,14 @@ def test_the_seeds_needed_resolve_a_gap_of_the_size_seen_four_times_in_five(rng,
     def experiment(seeds):
         return gap + seeds[:, None] + examples
 
-    needed = seeds_needed(measure(experiment(stats.zscore(rng.normal(size=6), ddof=1)), np.arange(40)))
+    needed = seeds_needed(measure(experiment(stats.zscore(rng.normal(size=6), ddof=1)), None, None))
     fresh = (experiment(rng.normal(size=needed)) for _ in range(500))
     assert 0.75 < np.mean([compare(each, 0 * each).verdict == "holds" for each in fresh]) < 0.9
 
 
 def test_no_number_of_seeds_resolves_a_gap_within_the_examples_noise(rng):
     values = 0.2 + stats.zscore(rng.normal(size=40)) + np.array([[-0.01], [0], [0.01]])
-    assert seeds_needed(measure(values, np.arange(40))) == math.inf
+    assert seeds_needed(measure(values, None, None)) == math.inf
     assert compare(many := np.tile(values, (300, 1)), 0 * many).verdict == "unresolved"
 
 

@@ -59,8 +59,8 @@ def test_the_papers_figures_stand_beside_ours(smoke, cells):
     }.items():
         assert cells.published[place] == figure
     assert math.isnan(cells.published["Table 3", "117M", "LAMBADA last token"]) and cells.value.notna().all()
-    gap = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").published_difference["xl-beats-small-lambada"]
-    assert gap == pytest.approx(math.log(35.13 / 8.63), rel=1e-5)
+    gap = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").published_difference["xl-beats-large-last-word"]
+    assert gap == pytest.approx(math.log(10.87 / 8.63), rel=1e-5)
     text = (smoke / REPORT / "README.md").read_text()
     assert "LAMBADA last token: only the word's last token" in text and "(the first 3 of 4)" in text
     assert all((smoke / REPORT / f"figure{n}.png").exists() and f"(figure{n}.png)" in text for n in (1, 4))

@@ -137,7 +137,7 @@ def test_own_ablation_from_a_wheel(tmp_path):
             tmp_path, {"studies": {"txl": {"recl": {"groups": []}, "speed": {"lengths": []}}}}, studies=["txl"]
         )
         smoke, study = parse(tmp_path / "params.yaml")["profiles"]["smoke"], params["studies"]["txl"]
-        smoke["studies"]["txl"].pop("rows")
+        del smoke["studies"]["txl"]["rows"], smoke["studies"]["txl"]["claims"]
         study["rows"] = {name: study["rows"][name] for name in ("full", "rotary")}
         study["claims"] = {name: claim for name, claim in study["claims"].items() if "rotary" in name}
         kept = {"studies": {"txl": study}, "runs": {name: params["runs"][name] for name in ("txl", "txl-rotary")}}

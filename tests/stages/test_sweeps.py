@@ -136,14 +136,17 @@ def test_tuning_recovers_from_a_bad_rate_and_its_winners_flow_on(lean, monkeypat
 
 def test_a_space_of_choices_is_tried_whole_if_the_trials_are_enough_and_its_time_is_counted(lean):
     rates = [1e-4, 3e-3, 3e-2]
-    write_params(lean, LEAN, study(tuning={"pretrain": {"trials": 5, "space": {"lr": rates}}}))
-    run_stages(lean, [*RUN_STAGES, "report@gpt1"])
+    tuning = {"pretrain": {"trials": 5, "space": {"lr": rates}}, "finetune": {"trials": 1, "space": {"lr": [0.5e-3]}}}
+    write_params(lean, LEAN, study(tasks=["word-order", "adjacent"], tuning=tuning | {"tasks": ["adjacent"]}))
+    run_stages(lean, ["tasks@gpt1", *RUN_STAGES, "report@gpt1"])
+    used = [read_json(path)["identity"] for path in sorted(WORK.glob("results/gpt1-lstm/seed-1/rows/lstm/*/job.json"))]
+    assert [each["finetune"]["lr"] for each in used] == [0.5e-3, 8e-3]  # word order keeps the stated rate
     record = read_json(WORK / "tuned/gpt1-lstm/pretrain/tuning.json")
     trials = record["searches"][0]["trials"]
     assert [(trial["settings"], trial["state"]) for trial in trials] == [({"lr": lr}, "complete") for lr in rates]
     assert record["chosen"] == min(trials, key=lambda trial: trial["value"])["settings"]
     jobs = pd.read_csv("reports/smoke/gpt1/compute.csv")
-    assert jobs.kind.value_counts().to_dict() == {"tuning": 2 * 3, "pretraining": 2 * 2, "evaluation": 4 * 2}
+    assert jobs.kind.value_counts().to_dict() == {"tuning": 2 * 3 + 4 * 2, "pretraining": 2 * 2, "evaluation": 4 * 4}
     assert jobs.tokens.sum() == 4 * 20 * 8 * 32 and jobs.seconds.sum() > 0
 
 
@@ -245,6 +248,7 @@ def test_a_faulty_sweep_is_refused_before_anything_runs(tmp_path, monkeypatch, s
         ({"finetune": {"trials": 2}}, "between the rows full and decayed. Take finetune.layer_decay out"),
         ({"pretrain": {"space": {"steps": [1, 2]}}}, "'steps', which is not a setting that can be tuned"),
         ({"finetune": {"trials": 2, "space": {"batch": {"low": 0.5, "high": 9.5}}}}, "batch should be a valid integer"),
+        ({"tasks": ["word-ordr"]}, "tuning.tasks is 'word-ordr'.* The nearest is 'word-order'"),
     ],
 )
 def test_a_faulty_space_for_tuning_is_refused(tmp_path, tuning, message):
