@@ -158,7 +158,7 @@ studies:
     corpus: {source: planted}
     tokenizer: {kind: word}
     model: {family: txl, memory: 16, layers: 1, width: 32, heads: 2, inner: 32, dropout: 0.0, init_std: 0.1}
-    pretrain: {objective: segments, steps: 400, batch: 32, length: 8, lr: 1e-2}
+    pretrain: {objective: segments, steps: 1000, batch: 32, length: 8, lr: 1e-2}
     perplexity: {clamp: 23, stride: 4}
     rows:
       full: {run: txl-planted, label: With recurrence}

@@ -50,10 +50,8 @@ def _space(search: Search, group: str, key: str, stated: list[Optimisation]) -> 
 
 def tuned_settings(study: Study) -> set[str]:
     """Such as pretrain.lr."""
-    searches = {group: getattr(study.tuning, group) for group in SPACES}
-    return {
-        f"{group}.{name}" for group, each in searches.items() if each.trials for name in each.space or SPACES[group]
-    }
+    searches = {group: search for group in SPACES if (search := getattr(study.tuning, group)).trials}
+    return {f"{group}.{name}" for group, search in searches.items() for name in search.space or SPACES[group]}
 
 
 def check_differences(profile: Profile, name: str) -> None:

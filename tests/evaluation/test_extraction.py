@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torchmetrics.functional.text import squad
 
+from pipeline.common.files import read_json
 from pipeline.config import settings as config
 from pipeline.config.catalogue import catalogue
 from pipeline.config.folders import own_files
@@ -244,3 +245,8 @@ def test_a_model_learns_to_quote_and_to_abstain(prepared, tokenizer, tmp_path, f
     )
     table = pd.read_parquet(tmp_path / "predictions.parquet")
     assert table["exact-on-test"].mean() >= table.exact.mean() > 90
+
+    bounded = config.Finetune(length=20, epochs=1, batch=8, windows=40)
+    extraction(tmp_path, Context(), model=ENCODERS[family], config=bounded, **arguments)
+    about = read_json(tmp_path / "finetuning.json")
+    assert (about["examples"], about["windows"], about["history"][-1]["step"]) == (450, 40, 5)

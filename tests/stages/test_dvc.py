@@ -34,7 +34,7 @@ def test_dvc_reruns_only_what_an_edit_touches(tmp_path):
     for file in ("params.yaml", "pipeline/models/attention.py"):
         with (project / file).open("a") as text:
             text.write("# a comment\n")
-    assert repro() == ({"plan"}, set())
+    assert repro() == ({"plan", "summary"}, set())
 
     # A fine-tuning edit, made the way that experiments make it.
     git(project, "config", "user.name", "test")
@@ -42,7 +42,7 @@ def test_dvc_reruns_only_what_an_edit_touches(tmp_path):
     git(project, "add", ".")
     git(project, "commit", "-m", "First run")
     stages, jobs = repro("exp", "run", "-S", "+runs.gpt1-lstm.finetune.lr=1e-4")
-    assert stages == {"plan", "tune-tasks@gpt1-lstm", "evaluate@gpt1-lstm", "report@gpt1"}
+    assert stages == {"plan", "tune-tasks@gpt1-lstm", "evaluate@gpt1-lstm", "report@gpt1", "summary"}
     assert jobs == {"lstm seed 1, word-order", "lstm seed 2, word-order"}
     assert read_json(project / "work/smoke/plan/gpt1-lstm.evaluate.json")["rows"]["lstm"]["finetune"]["lr"] == 0.0001
 
@@ -58,7 +58,8 @@ def test_dvc_reruns_only_what_an_edit_touches(tmp_path):
     sweep = {"study": "gpt1", "run": "gpt1-lstm", "grid": {"model": {"inner": [24, 8]}}, "column": "word-order"}
     save_params(project, params | {"sweeps": {"units": sweep}})
     stages, jobs = repro()
-    assert stages == {"plan", "sweep@units"} and len(jobs) == 2 + 2  # of the new point alone
+    assert stages == {"plan", "sweep@units", "summary"} and len(jobs) == 2 + 2  # of the new point alone
+    assert "Sweep units" in (project / "reports/smoke/README.md").read_text()  # so the summary came last
     assert (project / "reports/smoke/sweeps/units/sweep.png").exists()
 
     write_params(project, LEAN, study(pretrain={"stpes": 1}))

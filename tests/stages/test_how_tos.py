@@ -116,7 +116,7 @@ def test_own_data_from_a_git_url_and_then_in_another_clone(tmp_path):
     git(folder, "commit", "-m", "First run")
     git(tmp_path, "clone", folder, clone := tmp_path / "other clone")
     shell(clone, "dvc pull --run-cache")
-    assert ran(shell(clone, "dvc repro")) == ({"plan", "report@mine"}, set())
+    assert ran(shell(clone, "dvc repro")) == ({"plan", "report@mine", "summary"}, set())
     assert (clone / "reports/quick/mine/results.csv").read_bytes() == first
     assert json.loads(shell(clone, "lm-ablate ui --no-serve --json"))["added"] == 4
 
@@ -154,12 +154,13 @@ def test_own_ablation_from_a_wheel(tmp_path):
 
     with (folder / "rotary.py").open("a") as file:
         file.write("# a comment\n")
-    assert ran(shell(folder, "dvc repro")) == ({"plan"}, set())
+    assert ran(shell(folder, "dvc repro")) == ({"plan", "summary"}, set())
     with (folder / "rotary.py").open("a") as file:
         file.write("EDITED = True\n")
     shell(folder, "dvc repro plan")
     assert set(json.loads(shell(folder, "dvc status --json"))) == {
         "plan",
+        "summary",
         *(f"{stage}@txl-rotary" for stage in ("tune", "pretrain", "tune-tasks", "evaluate")),
     }
     with pytest.raises(AssertionError, match="older than their settings"):

@@ -27,7 +27,7 @@ def done_elsewhere(folder):
     """Whether no stage on the login node had a job left to do."""
     lines = [line for line in (folder / "work/run.log").read_text().splitlines() if line.endswith(" to do")]
     stale = json.loads(command(folder, "dvc", "status", "--json"))
-    return lines and all(": 0 of " in line for line in lines) and stale.keys() == {"plan"}
+    return lines and all(": 0 of " in line for line in lines) and stale.keys() == {"plan", "summary"}
 
 
 def test_the_smoke_profile_runs_through_slurm(tmp_path):

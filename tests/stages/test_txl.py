@@ -124,7 +124,7 @@ def test_a_repeating_text_is_learnt_saved_loaded_and_scored_near_one(tmp_path, m
 
 def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(tmp_path, monkeypatch):
     study = {
-        "pretrain": {"objective": "segments", "steps": 400, "batch": 32, "length": 8, "lr": 1e-2},
+        "pretrain": {"objective": "segments", "steps": 600, "batch": 32, "length": 8, "lr": 1e-2},
         "perplexity": {"clamp": 23, "stride": 4},
         "recl": {"groups": [["memory", "none"]], "first": 8, "step": 4, "longest": 24},
         "claims": {"recurrence-helps": {"better": "memory", "worse": "none", "column": "PPL best"}},
