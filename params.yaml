@@ -251,7 +251,7 @@ studies:
       bidirectional-data-helps-cloze: {says: Bidirectional data helps, better: k6, worse: no-bidirectional, column: cloze}
       next-sentence-hurts-cloze: {says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: cloze}
 
-  xlnet-vs-bert: # XLNet's Table 1, and its classification sets. The settings are those of `xlnet` in `small`
+  xlnet-vs-bert: # XLNet's Table 1, and its classification sets
     enabled: false
     paper: xlnet
     table: Table 1
@@ -433,11 +433,12 @@ profiles:
             {says: Pretraining helps, better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}
       gpt2:
         corpus: {source: novels}
-        tokenizer: {vocabulary: 4096}
+        tokenizer: {vocabulary: 2048}
         probes: {words: 16}
-        model: {context: 256}
-        pretrain: {steps: 2000, batch: 8, length: 256, lr: 3e-3}
-        perplexity: {stride: 512}
+        model: {context: 128}
+        pretrain: {steps: 3000, batch: 8, length: 128, valid_batches: 64}
+        tuning: {pretrain: {trials: 4, space: {lr: [1.5e-3, 3e-3, 6e-3, 1.2e-2]}}}
+        perplexity: {characters: 8000, stride: 512}
         tasks: [lambada, wikitext-2, wikitext-103, wikitext-raw, ptb, enwik8, wsc273, cnn-dailymail, wmt14-en-fr,
                 wmt14-fr-en, natural-questions, last-word]
         optional_tasks: [cbt-cn, cbt-ne, text8, one-billion-word, coqa]
@@ -468,12 +469,16 @@ profiles:
         perplexity: {characters: 4000, lengths: [16, 24, 32, 48, 64], stride: 2}
       xlnet:
         corpus: {source: novels}
-        tokenizer: {vocabulary: 4096}
-        probes: {test: 3000, words: 12}
-        model: {memory: 96, layers: 4, width: 128, inner: 512, init_std: 0.05}
-        pretrain: {steps: 1200, batch: 16, length: 126, cut: sentence, lr: 2e-3}
-        finetune: {length: 126, examples: 2000, lr: 1e-3, summary: last}
-        tasks: [race, squad2, mnli, sst2, word-order, extraction, cloze]
+        tokenizer: {vocabulary: 2048}
+        probes: {train: 6000, test: 3000, words: 12}
+        model: {memory: 64, layers: 3}
+        pretrain: {steps: 2000, batch: 16, length: 84, valid_batches: 64}
+        finetune: {batch: 16, length: 84, examples: 4000, windows: 4000, lr: 2e-3}
+        tuning:
+          pretrain: {trials: 3, space: {lr: [2e-3, 4e-3, 8e-3]}}
+          finetune: {trials: 3, space: {lr: [7e-4, 2e-3, 6e-3]}}
+          tasks: [mnli, sst2, word-order]
+        tasks: [race, squad2, mnli, sst2, word-order, cloze]
       txl-ptb: {enabled: true}
       txl-wikitext2: {enabled: true}
       txl-enwik8: {enabled: true}
@@ -485,8 +490,7 @@ profiles:
       txl-long-segment: {enabled: true, pretrain: {length: 22, steps: 1091}}
       txl-long-segment-half: {enabled: true, pretrain: {length: 22, steps: 1091}}
     sweeps:
-      span: {grid: {pretrain: {span: [1, 2, 3, 5, 8]}}}
-      memory-xlnet: {grid: {model: {memory: [0, 24, 48, 96, 192]}}}
+      memory-xlnet: {grid: {model: {memory: [0, 16, 64, 128]}}}
       memory-txl: {grid: {model: {memory: [0, 2, 4, 16, 48]}}}
       attention-length: {grid: {perplexity: {length: [8, 16, 32, 48, 80]}}}
       lstm-vs-transformer: # against three Transformer layers

@@ -129,7 +129,7 @@ def show(study: Annotated[str, typer.Argument()] = "gpt1", as_json: Json = False
     from pipeline.config.columns import layout_of
     from pipeline.config.folders import Folders
     from pipeline.config.planner import resolve
-    from pipeline.reporting.render import file_stem, read_csv
+    from pipeline.reporting.render import read_csv, table_stem
 
     name, profile = resolve(Path("params.yaml"))
     if study not in profile.studies:
@@ -137,7 +137,7 @@ def show(study: Annotated[str, typer.Argument()] = "gpt1", as_json: Json = False
     if not profile.studies[study].enabled:
         raise UserError(f"studies.{study}.enabled is false under profile {name}, so it has no report.")
     folder = Folders(name, study).report
-    ablation = file_stem(layout_of(profile.studies[study]).ablation)
+    ablation = table_stem(layout_of(profile.studies[study]).ablation)
     if not (folder / "README.md").exists():
         raise UserError(f"{folder} holds no report yet. `dvc repro report@{study}` makes it.")
     if as_json:

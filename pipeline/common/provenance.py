@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import subprocess
 from datetime import UTC, datetime
 from importlib.metadata import distribution, version
@@ -13,17 +14,22 @@ CHECKOUT = Path(__file__).parents[2]
 
 
 def commit() -> str:
-    """The commit of this package's own checkout, with `+changes` if its code or settings were edited."""
+    """The commit of this package's own checkout, with `+changes` if its code or settings were edited.
+
+    Choosing a profile is no edit: a report names its own.
+    """
 
     def git(*arguments: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(CHECKOUT), *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+        return subprocess.run(command, capture_output=True, text=True, errors="replace", check=True).stdout.strip()
 
     if not (CHECKOUT / ".git").exists():  # installed, perhaps inside somebody else's repository
         source = json.loads(distribution("lm-ablate").read_text("direct_url.json") or "{}")
         return source.get("vcs_info", {}).get("commit_id", "none")[:12]
     try:
-        edited = git("status", "--porcelain", "--", "pipeline", "stages", "params.yaml")
+        diff = git("diff", "--no-color", "--no-ext-diff", "HEAD", "--", "params.yaml")
+        settings = re.search(r"^[+-](?![+-]{2} |profile:)", diff, re.MULTILINE)
+        edited = settings or git("status", "--porcelain", "--", "pipeline", "stages")
         return git("rev-parse", "--short=12", "HEAD") + ("+changes" if edited else "")
     except (OSError, subprocess.CalledProcessError):
         return "none"

@@ -51,7 +51,7 @@ class Table:
 
     @property
     def stem(self) -> str:
-        return "table" if self.name == "Results" else file_stem(self.name)  # results.csv is the tidy file
+        return table_stem(self.name)
 
     @property
     def heading(self) -> str:
@@ -64,6 +64,11 @@ class Table:
 def file_stem(name: str) -> str:
     """ "Figure 2 (left)" -> "figure2-left" """
     return "-".join(re.findall(r"\w+", re.sub(r" (?=\d)", "", name).lower()))
+
+
+def table_stem(name: str) -> str:
+    """results.csv is a report's tidy file, and no table's."""
+    return "table" if name == "Results" else file_stem(name)
 
 
 def panels(grid: Grid, most: int = PANEL_COLUMNS) -> list[Grid]:

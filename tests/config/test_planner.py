@@ -4,12 +4,13 @@ import json
 
 import pytest
 
+from pipeline.common import provenance
 from pipeline.config import settings
 from pipeline.config.catalogue import catalogue
 from pipeline.config.code import imported_by
 from pipeline.config.columns import available_columns
 from pipeline.reporting.published import published, published_rows
-from tests.helpers import command, copy_project, run_stages, study, write_params
+from tests.helpers import command, copy_project, git, run_stages, study, write_params
 
 PRETRAIN = {"gpt1-transformer.pretrain", "gpt1-lstm.pretrain"}
 EVALUATE = {"gpt1-transformer.evaluate", "gpt1-lstm.evaluate"}
@@ -113,6 +114,20 @@ def test_a_changed_data_file_changes_the_download_plan(lean):
     (lean / "data/sotu/3.txt").write_text("Other words.")
     run_stages(lean, [])
     assert changed(before, plans(lean)) == {"gpt1.download"}
+
+
+def test_a_result_says_whether_code_or_settings_were_edited_but_a_profile_may_be_chosen(tmp_path, monkeypatch):
+    monkeypatch.setattr(provenance, "CHECKOUT", tmp_path)
+    (params := tmp_path / "params.yaml").write_text("profile: quick\nseeds: 4\n")
+    for arguments in (["init"], ["add", "."], ["commit", "-m", "First"]):
+        git(tmp_path, *arguments)
+    head = git(tmp_path, "rev-parse", "HEAD")[:12]
+    for text, expected in (("profile: small\nseeds: 5\n", f"{head}+changes"), ("profile: small\nseeds: 4\n", head)):
+        params.write_text(text)
+        assert provenance.commit() == expected
+    (tmp_path / "pipeline").mkdir()
+    (tmp_path / "pipeline/new.py").touch()
+    assert provenance.commit() == f"{head}+changes"
 
 
 def test_a_pilot_uses_other_seeds(tmp_path):

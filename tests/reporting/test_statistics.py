@@ -63,7 +63,8 @@ def test_the_seeds_needed_resolve_a_gap_of_the_size_seen_four_times_in_five(rng,
 def test_no_number_of_seeds_resolves_a_gap_within_the_examples_noise(rng):
     values = 0.2 + stats.zscore(rng.normal(size=40)) + np.array([[-0.01], [0], [0.01]])
     assert seeds_needed(measure(values, None, None)) == math.inf
-    assert compare(many := np.tile(values, (300, 1)), 0 * many).verdict == "unresolved"
+    many = np.tile(values, (300, 1))
+    assert compare(many, 0 * many).verdict == "unresolved"
 
 
 def test_copies_within_a_group_add_no_evidence(rng):

@@ -96,7 +96,8 @@ def test_the_latex_compiles_with_the_figure_in_fonts_that_venues_accept(made, tm
 @needs_latex
 @shipped
 def test_the_shipped_latex_compiles(source, tmp_path):
-    tables = sorted(source.parent.rglob("*.tex"))
+    folders = [source.with_name("summary"), *(path.parent for path in sorted(source.parent.rglob("page.json")))]
+    tables = [path for folder in folders for path in sorted(folder.glob("*.tex"))]
     compile_latex(tmp_path, "".join(path.read_text() + r"\clearpage" for path in tables))
 
 
