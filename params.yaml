@@ -157,8 +157,9 @@ studies:
     table: Control
     corpus: {source: planted}
     tokenizer: {kind: word}
-    model: {family: txl, memory: 16, layers: 1, width: 32, heads: 2, inner: 32, dropout: 0.0, init_std: 0.1}
-    pretrain: {objective: segments, steps: 1000, batch: 32, length: 8, lr: 1e-2}
+    model: # with two heads, a seed may settle before either has found the word
+      {family: txl, memory: 16, layers: 1, width: 64, heads: 8, inner: 32, dropout: 0.0, init_std: 0.05}
+    pretrain: {objective: segments, steps: 600, batch: 32, length: 8, lr: 3e-3}
     perplexity: {clamp: 23, stride: 4}
     rows:
       full: {run: txl-planted, label: With recurrence}
