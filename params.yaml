@@ -159,7 +159,7 @@ studies:
     tokenizer: {kind: word}
     model: # with two heads, a seed may settle before either has found the word
       {family: txl, memory: 16, layers: 1, width: 64, heads: 8, inner: 32, dropout: 0.0, init_std: 0.05}
-    pretrain: {objective: segments, steps: 600, batch: 32, length: 8, lr: 3e-3}
+    pretrain: {objective: segments, steps: 1000, batch: 32, length: 8, lr: 3e-3}
     perplexity: {clamp: 23, stride: 4}
     rows:
       full: {run: txl-planted, label: With recurrence}

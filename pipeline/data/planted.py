@@ -11,11 +11,16 @@ DISTANCE, REPEATS = 12, 0.8
 
 
 def planted_text(name: str) -> str:
-    """Four times in five a word repeats the one twelve before it. Nearer words tell only its set of four."""
+    """Four times in five a word repeats the one twelve before it. Nearer words tell only the document's set of four.
+
+    The sets give a model without memory something to learn, so that it beats the unigram model. They go by document:
+    sets that alternate word by word leave a model with tied embeddings stuck at the unigram loss.
+    """
     rng, words = Random(derive_seed("planted", name)), list[str]()
+    own = rng.choice(["abcd", "efgh"])
     for n in range(WORDS):
         repeats = n >= DISTANCE and rng.random() < REPEATS
-        words.append(words[n - DISTANCE] if repeats else rng.choice("abcd" if n % 2 else "efgh"))
+        words.append(words[n - DISTANCE] if repeats else rng.choice(own))
     return " ".join(words)
 
 

@@ -124,12 +124,12 @@ def test_a_repeating_text_is_learnt_saved_loaded_and_scored_near_one(tmp_path, m
 
 def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(tmp_path, monkeypatch):
     study = {
-        "pretrain": {"objective": "segments", "steps": 400, "batch": 32, "length": 8, "lr": 3e-3},
+        "pretrain": {"objective": "segments", "steps": 600, "batch": 32, "length": 8, "lr": 3e-3},
         "perplexity": {"clamp": 23, "stride": 4},
         "recl": {"groups": [["memory", "none"]], "first": 8, "step": 4, "longest": 24},
         "claims": {"recurrence-helps": {"better": "memory", "worse": "none", "column": "PPL best"}},
     }
-    shape = {"width": 64, "heads": 8, "init_std": 0.05}  # the control's
+    shape = {"width": 64, "heads": 8}
     runs = {"memory": shape | {"memory": 16}, "none": shape | {"memory": 0}}
     cells = run_on(tmp_path, monkeypatch, map(planted_text, map(str, range(60))), study, runs, seeds=3)
     best = np.exp(-0.85 * np.log(0.85) - 0.15 * np.log(0.05))  # 1.80, against 4 without that word
