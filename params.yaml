@@ -480,9 +480,9 @@ profiles:
           finetune: {trials: 3, space: {lr: [7e-4, 2e-3, 6e-3]}}
           tasks: [mnli, sst2, word-order]
         tasks: [race, squad2, mnli, sst2, word-order, cloze]
-      txl-ptb: {enabled: true}
-      txl-wikitext2: {enabled: true}
-      txl-enwik8: {enabled: true}
+      txl-ptb: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 1200}}
+      txl-wikitext2: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 1000}}
+      txl-enwik8: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 600, batch: 16}}
     runs:
       gpt1-lstm: {model: {inner: 238}}
       gpt2-released: {enabled: true}
