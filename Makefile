@@ -6,7 +6,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := true
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: run test lint lock
+.PHONY: run test rounds lint lock
 
 run: .venv/quick.installed
 	@test -e .git || .venv/bin/dvc config --local core.no_scm true
@@ -22,6 +22,9 @@ run: .venv/quick.installed
 
 test: .venv/dev.installed
 	.venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+rounds: .venv/dev.installed
+	.venv/bin/pytest -n 2 -m rounds
 
 lint: .venv/dev.installed
 	.venv/bin/ruff check .

@@ -146,7 +146,7 @@ def moments(folder, runs, steps, rng):
 @pytest.mark.parametrize(
     ("runs", "steps", "chosen", "least"),
     [
-        pytest.param(["recurrent"], 250, [1, 6, 9], 3, id="few"),
+        pytest.param(["recurrent"], 250, [1, 6, 9], 3, id="few", marks=pytest.mark.rounds),
         pytest.param(list(RUNS), 600, range(99), 20, id="many", marks=pytest.mark.slow),
     ],
 )

@@ -90,6 +90,7 @@ def mlflow_runs(folder, study):
     return client.search_runs([client.get_experiment_by_name(study).experiment_id], "status = 'FINISHED'")
 
 
+@pytest.mark.rounds
 def test_own_data_from_a_git_url_and_then_in_another_clone(tmp_path):
     shell, commit = install(tmp_path, "git")
     folder = tmp_path / "my work"
@@ -128,6 +129,7 @@ def test_own_data_from_a_git_url_and_then_in_another_clone(tmp_path):
     assert sorted(run.data.params["finetune.lr"] for run in mlflow_runs(folder, "mine")) == ["0.001"] * 4 + ["0.01"] * 2
 
 
+@pytest.mark.rounds
 def test_own_ablation_from_a_wheel(tmp_path):
     shell, _ = install(tmp_path, "wheel")
     (folder := tmp_path / "my ablation").mkdir()

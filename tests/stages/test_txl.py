@@ -122,6 +122,7 @@ def test_a_repeating_text_is_learnt_saved_loaded_and_scored_near_one(tmp_path, m
     assert [cells["Table 6", row, "PPL init"] for row in runs] == pytest.approx([1] * 3, abs=0.03)
 
 
+@pytest.mark.rounds
 def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(tmp_path, monkeypatch):
     study = {
         "pretrain": {"objective": "segments", "steps": 600, "batch": 32, "length": 8, "lr": 3e-3},
