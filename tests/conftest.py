@@ -26,6 +26,7 @@ def isolated(tmp_path_factory):
 def kernels_of_a_job():
     """Whatever the test before has left."""
     onednn.use(onednn.suits())
+    torch.set_flush_denormal(False)  # or hypothesis refuses to draw floats
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ def prepare_device(context: Context, threads: int, ragged: Model | None = None) 
     `ragged` is the model of a job whose batches differ in shape.
     """
     torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # sharp attention is full of weights below 1e-38, on which Intel's processors crawl
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     name = context.compute.device
     if name == "auto":

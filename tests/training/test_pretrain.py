@@ -212,3 +212,12 @@ def test_the_device_is_a_gpu_where_there_is_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     assert prepare_device(Context(slot=3), 1) == torch.device("cuda:1")
+
+
+def test_a_job_takes_subnormal_numbers_for_zero():
+    def weight():
+        return torch.tensor([0.0, -95.0]).softmax(0)[1].item()
+
+    assert 0 < weight() < torch.finfo().tiny
+    prepare_device(Context(Compute(device="cpu")), 1)
+    assert weight() == 0
