@@ -24,7 +24,7 @@ test: .venv/dev.installed
 	.venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 rounds: .venv/dev.installed
-	.venv/bin/pytest -n 2 -m rounds
+	.venv/bin/pytest -n 2 -m "rounds and not slow"
 
 lint: .venv/dev.installed
 	.venv/bin/ruff check .

@@ -126,7 +126,7 @@ def test_bad_arguments_are_refused(arguments, message):
 QUICK_MIXES = ["seeds", "examples", "all three alike"]
 
 
-@pytest.mark.parametrize("seeds", [3, 5])
+@pytest.mark.parametrize("seeds", [3, pytest.param(5, marks=pytest.mark.rounds)])
 @pytest.mark.parametrize("mix", [m if m in QUICK_MIXES else pytest.param(m, marks=pytest.mark.slow) for m in MIXES])
 def test_ties_seldom_get_a_verdict_and_real_gaps_are_found(mix, seeds):
     false, found = rates(MIXES[mix], seeds)

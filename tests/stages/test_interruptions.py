@@ -35,6 +35,7 @@ def statuses():
     return [run.info.status for run in runs()]
 
 
+@pytest.mark.rounds
 def test_a_run_that_fails_is_stopped_and_is_killed_ends_as_an_unbroken_one(lean, monkeypatch, capsys):
     write_params(lean, LEAN, LONG)
 
@@ -77,6 +78,7 @@ def test_a_run_that_fails_is_stopped_and_is_killed_ends_as_an_unbroken_one(lean,
     assert resumed == [(MODEL / "seed-1" / name).read_bytes() for name in ("model.safetensors", "pretraining.json")]
 
 
+@pytest.mark.rounds
 def test_after_a_change_of_rate_a_stopped_run_starts_again_and_says_why(lean, capsys):
     write_params(lean, LEAN, LONG, study(pretrain={"lr": 0.004}))
     run_stages(lean, [])
@@ -88,6 +90,7 @@ def test_after_a_change_of_rate_a_stopped_run_starts_again_and_says_why(lean, ca
     assert "resumes" not in output and checkpointed_step()  # the old checkpoint is still there to go back to
 
 
+@pytest.mark.rounds
 def test_a_nan_fails_the_stage_with_one_message(lean):
     write_params(lean, LEAN, study(pretrain={"lr": 1e30}))
     run_stages(lean, [])

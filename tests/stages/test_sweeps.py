@@ -63,6 +63,7 @@ def stored(kind):
     ],
     ids=["grid", "search"],
 )
+@pytest.mark.rounds
 def test_a_killed_sweep_ends_with_the_trials_and_the_table_of_an_unbroken_one(lean, sweep):
     write_sweep(**sweep)
     run_stages(lean, ["sweep@mine"])
@@ -90,6 +91,7 @@ def test_a_killed_sweep_ends_with_the_trials_and_the_table_of_an_unbroken_one(le
     assert len(runs) == len(states) and sorted(values) == pytest.approx(sorted(points().value), rel=1e-5)
 
 
+@pytest.mark.rounds
 def test_tuning_recovers_from_a_bad_rate_and_its_winners_flow_on(lean, monkeypatch):
     longer = study(pretrain={"steps": 60}, probes={"train": 200})
     rates = [1e-4, 1e-3, 3e-3, 1e-2, 2e-2, 3e-2]
@@ -134,6 +136,7 @@ def test_tuning_recovers_from_a_bad_rate_and_its_winners_flow_on(lean, monkeypat
     assert (replay(), replay()) == (1 + 12 + 2 + 1, 0)
 
 
+@pytest.mark.rounds
 def test_a_space_of_choices_is_tried_whole_if_the_trials_are_enough_and_its_time_is_counted(lean):
     rates = [1e-4, 3e-3, 3e-2]
     tuning = {"pretrain": {"trials": 5, "space": {"lr": rates}}, "finetune": {"trials": 1, "space": {"lr": [0.5e-3]}}}

@@ -155,6 +155,7 @@ def test_a_byte_level_benchmark_is_reported_in_bits(tmp_path, monkeypatch):
 
 
 @needs_data
+@pytest.mark.rounds
 def test_a_short_run_on_wikitext_2_scores_every_test_token_and_beats_the_unigram_model(tmp_path, monkeypatch):
     monkeypatch.setenv("LM_ABLATE_DATA", REAL_DATA)
     name = "txl-wikitext2"

@@ -27,6 +27,7 @@ def assert_alike(first, second):
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.rounds
 def test_two_ranks_give_the_gradients_losses_and_weights_of_one(prepared, two, tmp_path, name):
     expected = gradients(prepared, name)
     for rank in range(2):
@@ -37,6 +38,7 @@ def test_two_ranks_give_the_gradients_losses_and_weights_of_one(prepared, two, t
 
 
 @pytest.mark.parametrize("name", RUNS)
+@pytest.mark.rounds
 def test_two_ranks_resume_exactly_and_one_rank_can_take_their_run_up(prepared, two, name):
     assert record(two / name / "resumed") == record(two / name / "dropout")
     assert [path.name for path in (two / name).glob("*/checkpoints/*")] == ["000000005.ckpt"] * 2
@@ -44,12 +46,14 @@ def test_two_ranks_resume_exactly_and_one_rank_can_take_their_run_up(prepared, t
     assert_alike(two / name / "stopped", two / name / "whole")
 
 
+@pytest.mark.rounds
 def test_where_the_ranks_divide_the_pieces_they_change_no_dropout_mask(prepared, two, tmp_path):
     train(prepared, tmp_path, "recurrent", 0.1)
     assert_alike(two / "recurrent/dropout", tmp_path)
 
 
 @pytest.mark.parametrize("accumulate", [2, 4])
+@pytest.mark.rounds
 def test_each_row_continues_itself_with_its_own_memory_and_ranks_do_not_overlap(two, accumulate):
     pieces, read = accumulate // 2, []
     for rank in range(2):

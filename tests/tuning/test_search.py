@@ -140,6 +140,7 @@ def share(storage, trials, count):
     assert sorted(int(n) for path in Path().glob("worked-*") for n in path.read_text().split()) == list(range(trials))
 
 
+@pytest.mark.rounds
 def test_eight_workers_on_a_fresh_journal_and_no_database_leave_eight_finished_runs():
     share("", 8, 8)
     client = MlflowClient(f"sqlite:///{Path.cwd()}/mlflow.db")
@@ -171,6 +172,7 @@ def postgres():
             run("pg_ctl", "-m", "immediate", "stop")
 
 
+@pytest.mark.rounds
 def test_two_workers_share_one_study_on_postgresql(postgres):
     share(postgres, 10, 2)
     assert len(optuna.get_all_study_names(postgres)) == 1 and not Path("optuna.log").exists()
