@@ -454,7 +454,7 @@ profiles:
         corpus: {source: novels}
         tokenizer: {vocabulary: 2048}
         model: {memory: 16, layers: 3, width: 96, inner: 384}
-        pretrain: {steps: 1500, batch: 64, length: 16}
+        pretrain: {steps: 1000, batch: 64, length: 16}
         tuning: {pretrain: {trials: 4, space: {lr: [2.5e-3, 5e-3, 1e-2, 2e-2]}}}
         perplexity: {characters: 4000, lengths: [8, 16, 24, 32, 48, 80], stride: 2}
         recl: {first: 8, step: 8, longest: 64}
@@ -488,8 +488,8 @@ profiles:
       gpt2-released: {enabled: true}
       txl-large: {model: {layers: 4}}
       txl-lstm: {model: {inner: 246}}
-      txl-long-segment: {enabled: true, pretrain: {length: 22, steps: 1091}}
-      txl-long-segment-half: {enabled: true, pretrain: {length: 22, steps: 1091}}
+      txl-long-segment: {enabled: true, pretrain: {length: 22, steps: 727}}
+      txl-long-segment-half: {enabled: true, pretrain: {length: 22, steps: 727}}
     sweeps:
       memory-xlnet: {grid: {model: {memory: [0, 16, 64, 128]}}}
       memory-txl: {grid: {model: {memory: [0, 2, 4, 16, 48]}}}
