@@ -57,6 +57,7 @@ def test_a_fine_tuning_edit_does_not_reach_the_tuning_of_pretraining(tmp_path):
     assert changed(before, plans(tmp_path), tuning=True) == {"gpt1-lstm.tune-tasks"}
 
 
+@pytest.mark.rounds
 def test_code_reaches_only_the_stages_that_import_it(tmp_path):
     write_params(copy_project(tmp_path))
 

@@ -99,6 +99,7 @@ def test_a_nan_fails_the_stage_with_one_message(lean):
     assert not MODEL.exists() and set(statuses()) == {"FAILED"}
 
 
+@pytest.mark.rounds
 def test_a_dead_worker_is_named(lean, monkeypatch):
     write_params(lean, LEAN, LONG)
     monkeypatch.setattr(Progress, "updated", lambda *_: [child.kill() for child in multiprocessing.active_children()])
