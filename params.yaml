@@ -418,10 +418,11 @@ profiles:
         probes: {train: 6000, test: 3000, words: 12}
         model: {layers: 3, width: 96, inner: 384, context: 64, init_std: 0.05}
         pretrain: {steps: 4000, batch: 16, length: 64, valid_batches: 64}
-        finetune: {batch: 16, length: 64, examples: 6000}
+        finetune: {batch: 16, length: 64, examples: 6000, lr: 2e-3}
         tuning:
           pretrain: {trials: 4, space: {lr: [1.5e-3, 3e-3, 6e-3, 1.2e-2]}}
           finetune: {trials: 3, space: {lr: [7e-4, 2e-3, 6e-3]}}
+          tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, word-order] # Table 5 and the probe
         tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, wnli, snli, scitail, race, word-order]
         optional_tasks: [story-cloze]
         layer_transfer: {tasks: [mnli, race, word-order]}
@@ -472,14 +473,23 @@ profiles:
         corpus: {source: novels}
         tokenizer: {vocabulary: 2048}
         probes: {train: 6000, test: 3000, words: 12}
-        model: {memory: 64, layers: 3}
-        pretrain: {steps: 2000, batch: 16, length: 84, valid_batches: 64}
-        finetune: {batch: 16, length: 84, examples: 4000, windows: 4000, lr: 2e-3}
+        pretrain: {steps: 2000, valid_batches: 64}
+        finetune: {examples: 6000, windows: 4000}
         tuning:
-          pretrain: {trials: 3, space: {lr: [2e-3, 4e-3, 8e-3]}}
-          finetune: {trials: 3, space: {lr: [7e-4, 2e-3, 6e-3]}}
+          pretrain: {trials: 4, space: {lr: [2e-3, 4e-3, 8e-3, 1.6e-2]}}
+          finetune: {trials: 3, space: {lr: [1e-3, 3e-3, 9e-3]}}
           tasks: [mnli, sst2, word-order]
         tasks: [race, squad2, mnli, sst2, word-order, cloze]
+      xlnet-vs-bert:
+        enabled: true
+        tokenizer: {vocabulary: 2048}
+        model: {memory: 64, layers: 2, width: 64, inner: 256, init_std: 0.1}
+        pretrain: {steps: 4000, length: 84, lr: 4e-3, warmup: 0.1, cut: word, valid_batches: 64}
+        finetune: {batch: 16, length: 84, examples: 4000, windows: 3000, lr: 2e-3, summary: mean}
+        tuning:
+          pretrain: {trials: 4, space: {lr: [2e-3, 4e-3, 8e-3, 1.6e-2]}}
+          finetune: {trials: 3, space: {lr: [7e-4, 2e-3, 6e-3]}}
+          tasks: [mnli, sst2]
       txl-ptb: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 1200}}
       txl-wikitext2: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 1000}}
       txl-enwik8: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 600, batch: 16}}
@@ -491,7 +501,6 @@ profiles:
       txl-long-segment: {enabled: true, pretrain: {length: 22, steps: 727}}
       txl-long-segment-half: {enabled: true, pretrain: {length: 22, steps: 727}}
     sweeps:
-      memory-xlnet: {grid: {model: {memory: [0, 16, 64, 128]}}}
       memory-txl: {grid: {model: {memory: [0, 2, 4, 16, 48]}}}
       attention-length: {grid: {perplexity: {length: [8, 16, 32, 48, 80]}}}
       lstm-vs-transformer: # against three Transformer layers
