@@ -170,7 +170,8 @@ def ui(
         require_free(port)
     added = replay()
     url = "the server in MLFLOW_TRACKING_URI" if remote else f"http://127.0.0.1:{port}"
-    print(f"Added {added} runs to MLflow." + f" Open {url}" * (serve or remote), file=sys.stderr)
+    hint = f' Open {url} and choose "Model training" at the top left.'  # MLflow starts in a view that shows no runs
+    print(f"Added {added} runs to MLflow." + hint * (serve or remote), file=sys.stderr)
     if as_json:
         print(json.dumps({"added": added, "url": url if serve and not remote else None}), flush=True)
     if serve and not remote:
