@@ -115,7 +115,9 @@ studies:
         {says: Its encoding beats Vaswani's, better: no-recurrence-half, worse: vaswani, column: PPL best}
       encoding-beats-al-rfou:
         {says: Its encoding beats Al-Rfou's, better: no-recurrence-half, worse: al-rfou, column: PPL best}
-      full-loss-beats-half: {says: The full loss beats the half, better: full, worse: half, column: PPL best}
+      full-loss-beats-half:
+        {says: The full loss beats the half, better: full, worse: half, column: PPL best,
+         remark: here the half loss has half as many targets}
       # "Only its encoding gains from longer attention" is these five together.
       longer-attention-helps:
         {says: Longer attention helps its encoding,
@@ -124,12 +126,13 @@ studies:
         {says: Longer attention helps it without recurrence,
          better: no-recurrence, column: PPL longer, worse: no-recurrence, worse_column: PPL init, paper_column: PPL best}
       longer-attention-hurts-shaw:
-        {says: Longer attention hurts Shaw's, better: shaw, column: PPL init, worse: shaw, worse_column: PPL longer}
+        {says: Longer attention hurts Shaw's, better: shaw, column: PPL init, worse: shaw, worse_column: PPL longer,
+         remark: the paper says only that it gains nothing}
       longer-attention-hurts-vaswani:
-        {says: Longer attention hurts Vaswani's,
+        {says: Longer attention hurts Vaswani's, remark: the paper says only that it gains nothing,
          better: vaswani, column: PPL init, worse: vaswani, worse_column: PPL longer}
       longer-attention-hurts-al-rfou:
-        {says: Longer attention hurts Al-Rfou's,
+        {says: Longer attention hurts Al-Rfou's, remark: the paper says only that it gains nothing,
          better: al-rfou, column: PPL init, worse: al-rfou, worse_column: PPL longer}
       beats-itself:
         {says: A row beats itself on fresh seeds, better: full, worse: again, column: PPL best, control: unresolved}
@@ -244,10 +247,12 @@ studies:
       spans-help: {says: Spans help, better: k6, worse: no-spans, column: word-order, paper_column: MNLI-m}
       bidirectional-data-helps:
         {says: Bidirectional data helps, better: k6, worse: no-bidirectional, column: word-order, paper_column: MNLI-m}
-      next-sentence-hurts: # the paper says only that it does not necessarily help
-        {says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: word-order, paper_column: MNLI-m}
+      next-sentence-hurts:
+        {says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: word-order, paper_column: MNLI-m,
+         remark: the paper says only that it does not necessarily help}
       # The same four before fine-tuning, of which the paper says nothing.
-      memory-helps-cloze: {says: Memory helps, better: k6, worse: no-memory, column: cloze}
+      memory-helps-cloze:
+        {says: Memory helps, better: k6, worse: no-memory, column: cloze, remark: both are scored with no memory}
       spans-help-cloze: {says: Spans help, better: k6, worse: no-spans, column: cloze}
       bidirectional-data-helps-cloze: {says: Bidirectional data helps, better: k6, worse: no-bidirectional, column: cloze}
       next-sentence-hurts-cloze: {says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: cloze}

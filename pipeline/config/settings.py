@@ -211,6 +211,7 @@ class Claim(Frozen):
     worse_column: str = ""  # where `worse` is read, if not in `column`
     paper_column: str = ""  # where the paper makes this claim, if it has no `column`
     says: str = ""  # in words, for the scoreboard
+    remark: str = ""  # what its reader should know there, whatever the result
     control: Literal["", "holds", "reversed", "unresolved"] = ""  # the verdict that is known to be right
 
 

@@ -86,7 +86,7 @@ def study_plans(profile_name: str, profile: Profile, name: str) -> dict[str, pla
 
 def _settings_digest(profile: Profile, study: Study, runs: dict[str, Run]) -> str:
     """A claim's wording has no part in it, nor has a setting at its default, which may be newer than a report."""
-    own = study.model_dump(exclude_defaults=True, exclude={"claims": {"__all__": {"says"}}})
+    own = study.model_dump(exclude_defaults=True, exclude={"claims": {"__all__": {"says", "remark"}}})
     top = profile.model_dump(exclude_defaults=True, include={"seeds", "pilot", "threads"})
     tasks = {
         name: task.model_dump(exclude_defaults=True) for name, task in profile.tasks.items() if name in study.tasks

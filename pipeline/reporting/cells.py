@@ -33,6 +33,7 @@ FLAGS = {
     "collapsed": ("x", "a seed gave one answer to every example, while the others learnt"),
     "missing-seed": ("m", "the results of a planned seed are missing"),
     "lower-bound": ("b", "a seed's search reached the end of the grid, so its figure is a lower bound"),
+    "no-spread": ("z", "the score varies with neither seeds nor examples, so no interval can be estimated"),
 }
 
 
@@ -47,8 +48,9 @@ class Cell:
 
     @property
     def flags(self) -> list[str]:
-        raised = self.measurement.flags | ({"at-chance"} if self.measurement.at_chance else set())
-        return [flag for flag in FLAGS if flag in raised]
+        m = self.measurement
+        measured = {"at-chance": m.at_chance, "no-spread": m.without_spread}
+        return [flag for flag in FLAGS if flag in m.flags or measured.get(flag)]
 
     def record(self) -> dict[str, Any]:
         m = self.measurement

@@ -41,6 +41,11 @@ class Measurement:
         return not math.isnan(self.chance) and lower_end(self.scores, np.arange(len(self.seeds))) <= self.chance + 1e-9
 
     @property
+    def without_spread(self) -> bool:
+        """As with no right answer to five questions. An interval of no width would claim certainty."""
+        return self.form == "score" and interval(self.scores)[1] - self.scores.mean < 1e-9
+
+    @property
     def models(self) -> int:
         """How many different ones were scored. The seeds of a released model share all but its fine-tuning."""
         return min(len(self.seeds), len(set(self.jobs)))
@@ -76,6 +81,8 @@ class Measurement:
         """The value, and the ends of its interval."""
         if self.form == "length":
             return float(median_low(self.by_seed)), math.nan, math.nan
+        if self.without_spread:
+            return self.scores.mean, math.nan, math.nan
         figures = (self.scores.mean, *interval(self.scores))
         value, low, high = np.exp(figures).tolist() if self.logarithmic else figures
         return value, low, high
@@ -90,4 +97,5 @@ class Measurement:
             return f"{value:.{digits}f}"
         if self.logarithmic:
             return f"{value:.{digits}f} +{high - value:.{digits}f}/-{value - low:.{digits}f}"
+        digits = next((n for n in range(digits, digits + 3) if round(high - value, n)), digits)
         return f"{value:.{digits}f} ± {high - value:.{digits}f}"

@@ -66,9 +66,7 @@ class Page(BaseModel):
 
     @property
     def origins(self) -> str:
-        return " and ".join(
-            dict.fromkeys(f"on {m['date']} at commit {m['commit']} ({m['machine']})" for m in self.made)
-        )
+        return " and ".join(sorted({f"on {m['date']} at commit {m['commit']} ({m['machine']})" for m in self.made}))
 
     def write(self, about: str, folder: Path) -> None:
         """With each table's own files."""

@@ -1,6 +1,7 @@
 """A sweep's report: its column at each point, and the paired gap to the study's own point."""
 
 import math
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from pipeline.config.cost import training_flops
 from pipeline.config.plans import SweepPlan
 from pipeline.config.settings import Model, Pretrain
 from pipeline.config.sweeps import Point, describe
+from pipeline.config.window import quotas
 from pipeline.reporting.captions import caption, notes, scale
 from pipeline.reporting.cells import Cell
 from pipeline.reporting.claims import why_withheld
@@ -65,6 +67,16 @@ def _importance(plan: SweepPlan, record: dict[str, Any], points: pd.DataFrame) -
     means = {name: points.groupby(name, dropna=False).value.transform("mean") for name in names}
     shares = (f"{name.replace('line', 'run')} {each.var() / points.value.var():.0%}" for name, each in means.items())
     return [f"Importance, as the share of the variance that each setting explains alone: {', '.join(shares)}."]
+
+
+def target_notes(config: Pretrain, swept: Container[str]) -> list[str]:
+    """A window has a whole number of targets, so a point may not get the K or the span that it names."""
+    said, targets, longest = [], sum(quotas(config)), max(quotas(config))
+    if "pretrain.k" in swept and targets and not math.isclose(k := config.length / targets, config.k):
+        said.append(f"K = {config.k:g} gives {targets} targets in {config.length} tokens, or one in {k:.3g}.")
+    if "pretrain.span" in swept and config.span > longest:
+        said.append(f"A span of {config.span} is cut to {longest}, the most targets that half a window has.")
+    return said
 
 
 def _points(plan: SweepPlan, record: dict[str, Any], found: Found, cells: dict[int, Cell]) -> pd.DataFrame:
@@ -124,6 +136,9 @@ def _table(
         remarks.append(
             f"TPE searched {space_in_words(record)}. Its best, {best}, was chosen on the data that is shown."
         )
+    remarks += dict.fromkeys(
+        note for point, _ in found.values() for note in target_notes(point.pretraining.pretrain, points.columns)
+    )
     remarks += _importance(plan, record, points)
     remarks += edge_warnings({"this sweep": record})
     remarks += [f"Failed: {describe(t['settings'])}. {t['reason']}" for t in record["trials"] if t["state"] == "failed"]

@@ -46,6 +46,13 @@ def test_mean_and_median_are_told_apart_and_a_lost_seed_is_flagged():
     assert "[m, 4 seeds]" in text and set(claims.verdict) == {"withheld"} and set(claims.difference) == {0}
 
 
+def test_no_interval_is_printed_as_zero():
+    make_results({"full": [100, 100, 100], "lstm": [99.99, 100, 100]}, examples=10_000)
+    cells, _, text = report()
+    assert cells.loc[(FULL, "SST-2"), ["value", "low", "high", "flags"]].tolist() == [100, "", "", "no-spread"]
+    assert "100.0 [z]" in text and "100.00 ± 0.01" in text
+
+
 def test_claims_get_their_verdicts_holms_correction_and_the_papers_gaps():
     make_results(
         {"full": [80, 81, 82], "no-pretraining": [60, 60, 62], "lstm": [90, 92, 92], "no-aux-lm": [82, 80, 81]}

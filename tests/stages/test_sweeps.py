@@ -13,6 +13,8 @@ from mlflow import MlflowClient
 from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
 from pipeline.config.params import parse
+from pipeline.config.settings import Pretrain
+from pipeline.reporting.sweeps import target_notes
 from pipeline.tracking.replay import replay
 from tests.helpers import (
     LEAN,
@@ -195,6 +197,14 @@ def test_a_point_that_equals_a_run_is_that_run_and_is_marked(shipped, monkeypatc
     )
     totals = totals[(totals.split == "test") & (totals.length == 24)]
     assert lengths.value[2] == pytest.approx(math.exp(totals.nll.sum() / totals.tokens.sum()), rel=1e-5)
+
+
+def test_a_point_that_does_not_get_its_k_or_its_span_says_so():
+    assert target_notes(Pretrain(length=42, k=12), ["pretrain.k"]) == [
+        "K = 12 gives 4 targets in 42 tokens, or one in 10.5."
+    ]
+    [note] = target_notes(Pretrain(length=42, k=6, span=5), ["pretrain.k", "pretrain.span"])
+    assert note.startswith("A span of 5 is cut to 4,")
 
 
 @needs_latex

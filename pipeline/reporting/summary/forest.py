@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pipeline.reporting.figures import save
-from pipeline.reporting.summary.scoreboard import headline
+from pipeline.reporting.summary.scoreboard import fails_holm, headline
 from pipeline.reporting.sweep_figure import GAPS
 
 VERDICTS: dict[str, dict[str, Any]] = {
@@ -36,7 +36,7 @@ def _panel(axes: Axes, title: str, claims: pd.DataFrame) -> None:
     rows = range(len(claims))
     axes.set_yticks(rows, [textwrap.shorten(label, 70, placeholder=" ...") for label in claims.label])
     verdicts = axes.secondary_yaxis("right")
-    verdicts.set_yticks(rows, claims.verdict)
+    verdicts.set_yticks(rows, [claim.verdict + "*" * fails_holm(claim) for claim in claims.itertuples()])
     for each in (axes, verdicts):
         each.tick_params(axis="y", length=0, labelsize=8.5)
         each.spines[["top", "left", "right"]].set_visible(False)
@@ -47,9 +47,9 @@ def _panel(axes: Axes, title: str, claims: pd.DataFrame) -> None:
 
 def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
     """A panel for each paper and unit."""
-    twice = claims.duplicated(["paper", "says"], keep=False)
+    unclear = claims.duplicated(["paper", "says"], keep=False) | claims.probe
     claims = claims.assign(
-        label=claims.says.mask(twice, claims.says + " (" + claims.column + ")"),
+        label=claims.says.mask(unclear, claims.says + " (" + claims.column + ")"),
         paper=claims.paper.mask(claims.control != "", "Controls"),
     )
     panels = list(claims.groupby(["paper", "form"], sort=False))
@@ -64,5 +64,7 @@ def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
     caption = (
         f"{headline(claims)} Lines are 95% intervals; right of 0 favours the claim. The paper's gap is at its own "
         "scale, and may be on another column, which the scoreboard names."
+        + " * Not resolved after Holm's correction."
+        * any(map(fails_holm, claims.itertuples()))
     )
     save(figure, f"Which claims hold at the scale of the profile {profile}", caption, stem)

@@ -16,6 +16,7 @@ from pipeline.reporting.pages import Exhibit, Page
 from pipeline.reporting.render import read_csv
 
 SECTIONS = ("Tables", "Figures", "Learning curves", "Sweeps")
+ADDED = ["better_value", "worse_value", "remark", "line"]  # to a line of verdicts.csv
 NOT_RUN = {"verdict": "not run", "reason": "", "stand_in": False, "probe": False, "line": 0}
 
 
@@ -65,15 +66,26 @@ def _paper(plan: ReportPlan) -> str:
     return plan.study if plan.paper == "own" else plan.layout.title.partition(":")[0]
 
 
+def _figures(report: Report, claim: dict[str, Any]) -> dict[str, float]:
+    """The two cells that a claim compares, if its table shows them."""
+    cells = read_csv(report.folder / "results.csv")
+    cells, columns = cells[cells.table == claim["table"]], claim["column"].split(" against ")
+    values = {(cell.row, cell.column): cell.value for cell in cells.itertuples()}
+    sides = {"better_value": (claim["better"], columns[0]), "worse_value": (claim["worse"], columns[-1])}
+    return {name: values[side] for name, side in sides.items() if side in values}
+
+
 def _claims(plan: ReportPlan, report: Report | None) -> list[dict[str, Any]]:
     """The report's, and then those that only params.yaml has."""
-    judged = read_csv(report.folder / "verdicts.csv").to_dict("records") if report else []
-    found = {each["claim"]: each | {"line": n} for n, each in enumerate(judged, 2)}
+    found = {}
+    if report:
+        for line, each in enumerate(read_csv(report.folder / "verdicts.csv").to_dict("records"), 2):
+            found[each["claim"]] = each | _figures(report, each) | {"line": line, "remark": ""}
     for name, claim in plan.claims.items():
         if name not in found:
-            found[name] = {"claim": name} | stated(plan, claim) | NOT_RUN
+            found[name] = {"claim": name} | stated(plan, claim) | NOT_RUN | {"remark": claim.remark}
         elif report and report.current:
-            found[name]["says"] = claim.says
+            found[name] |= {"says": claim.says, "remark": claim.remark}
     about = {"study": plan.study, "paper": _paper(plan)}
     return [each | about | {"says": each["says"] or each["claim"]} for each in found.values()]
 
@@ -108,5 +120,5 @@ def gather(summary: SummaryPlan) -> Gathered:
 
     papers = list(dict.fromkeys(claim["paper"] for claim in claims))
     claims.sort(key=lambda claim: (bool(claim["control"]), papers.index(claim["paper"])))
-    table = pd.DataFrame(claims, columns=["paper", "study", *FIELDS, *MORE, "line"])
+    table = pd.DataFrame(claims, columns=["paper", "study", *FIELDS, *MORE, *ADDED])
     return Gathered(summary.profile, reports, table, missing)

@@ -1,5 +1,6 @@
 """Every claim in one table, and what they add up to."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -9,6 +10,7 @@ from pipeline.reporting.statistics import ALPHA
 from pipeline.reporting.verdicts import SEEDS_NOTE, UNIT_NOTES, our_gap, paper_gap, seeds_in_words
 
 RESOLVED = ("holds", "reversed")
+SHARED = ["Our gap [95% interval]", "Verdict", "Our figures"]
 MARKS = {
     "p": "one of this project's probes, built from held-out text: the paper has no such column.",
     "s": "made from files that differ from the published data set: not comparable with the paper.",
@@ -36,13 +38,23 @@ def headline(claims: pd.DataFrame) -> str:
     return text
 
 
+def _figures(claim: Any) -> str:
+    """A gap hides how good the two rows are."""
+    values = claim.better_value, claim.worse_value
+    if any(map(math.isnan, values)):
+        return ""
+    digits = 0 if min(values) >= 1000 else {"score": 1, "perplexity": 2}.get(claim.form, 3)
+    return " against ".join(f"{value:,.{digits}f}" for value in values)
+
+
 def _shared(claim: Any) -> list[str | Entry]:
-    """The column, our gap and the verdict."""
+    """The column, and then what is under SHARED."""
     ran = claim.verdict != "not run"
     return [
         Entry(claim.column, ", ".join(["p"] * claim.probe + ["s"] * claim.stand_in)),
         Entry(our_gap(claim), row=claim.study, column=claim.claim) if ran else "",
         Entry(claim.verdict, "h" * fails_holm(claim), best=claim.verdict in RESOLVED),
+        _figures(claim),
     ]
 
 
@@ -50,23 +62,23 @@ def scoreboard(claims: pd.DataFrame) -> Table:
     """A grid for each paper, and one for the controls. A gap's entry names its study and its claim."""
     grids: list[Grid] = []
     for paper, own in claims[claims.control == ""].groupby("paper", sort=False):
-        grids.append([[paper, "On", "Paper's gap", "Our gap [95% interval]", "Verdict", "Remark"]])
+        grids.append([[paper, "On", "Paper's gap", *SHARED, "Remark"]])
         for claim in own.itertuples():
-            column, gap, verdict = _shared(claim)
-            grids[-1].append(
-                [claim.says, column, paper_gap(claim), gap, verdict, claim.reason or seeds_in_words(claim)]
-            )
+            column, gap, *rest = _shared(claim)
+            remark = "; ".join(filter(None, [claim.reason or seeds_in_words(claim), claim.remark]))
+            grids[-1].append([claim.says, column, paper_gap(claim), gap, *rest, remark])
     if len(controls := claims[claims.control != ""]):
-        grids.append([["Controls", "On", "Right verdict", "Our gap [95% interval]", "Verdict", "Outcome"]])
+        grids.append([["Controls", "On", "Right verdict", *SHARED, "Outcome"]])
         for claim in controls.itertuples():
-            column, gap, verdict = _shared(claim)
+            column, gap, *rest = _shared(claim)
             outcome = "as it should be" if claim.verdict == claim.control else "NOT as it should be" * bool(gap)
-            grids[-1].append([claim.says, column, claim.control, gap, verdict, claim.reason or outcome])
+            grids[-1].append([claim.says, column, claim.control, gap, *rest, claim.reason or outcome])
     entries = [entry for grid in grids for row in grid for entry in row if isinstance(entry, Entry)]
     notes = [f"[{mark}] {meaning}" for mark, meaning in MARKS.items() if any(mark in each.marks for each in entries)]
     notes += [note for form, note in UNIT_NOTES.items() if (claims.form == form).any()]
     notes += [SEEDS_NOTE] * any(map(seeds_in_words, claims.itertuples()))
     notes += ["A true tie gets a verdict one time in twenty."] * bool((claims.control == "unresolved").any())
+    notes += ["These are the claims that params.yaml declares. Other findings have their tables, and no verdict."]
     caption = (
         "A gap above 0 favours the claim. It holds if our interval, over seeds and examples, lies above 0, and is "
         "reversed if it lies below. A verdict speaks of its study's scale alone, and refutes nothing at the paper's."
