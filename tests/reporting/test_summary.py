@@ -51,7 +51,7 @@ def test_the_scoreboard_has_every_claim_and_says_what_is_missing_and_where_the_r
     assert claims.verdict.tolist() == ["holds", "reversed", "unresolved", "not run"]
     assert claims.difference[:3].tolist() == pytest.approx([61 / 3, -31 / 3, 4 / 3], abs=1e-3)
     assert claims.paper_gap[:3].tolist() == pytest.approx([7.3, 0.8, -0.7])
-    assert claims.worse_value[:3].tolist() == pytest.approx([182 / 3, 274 / 3, 239 / 3], abs=1e-3)
+    assert claims.figures[:3].tolist() == ["81.0 against 60.7", "81.0 against 91.3", "81.0 against 79.7"]
     assert claims.seeds_needed.notna().tolist() == [False, False, True, False]
     assert "3 claims: 1 holding, 1 reversed, 1 unresolved. Resolved: 2, and 2 after Holm's correction." in text
     assert "Controls with the right verdict: 0 of 1." in text

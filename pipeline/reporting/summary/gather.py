@@ -13,11 +13,11 @@ from pipeline.config.folders import plan_folder
 from pipeline.config.plans import ReportPlan, SummaryPlan, SweepPlan
 from pipeline.reporting.claims import FIELDS, MORE, stated
 from pipeline.reporting.pages import Exhibit, Page
-from pipeline.reporting.render import read_csv
+from pipeline.reporting.render import Entry, read_csv
 
 SECTIONS = ("Tables", "Figures", "Learning curves", "Sweeps")
-ADDED = ["better_value", "worse_value", "remark", "line"]  # to a line of verdicts.csv
-NOT_RUN = {"verdict": "not run", "reason": "", "stand_in": False, "probe": False, "line": 0}
+ADDED = ["figures", "remark", "line"]  # to a line of verdicts.csv
+NOT_RUN = {"verdict": "not run", "reason": "", "stand_in": False, "probe": False, "figures": "", "line": 0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +66,14 @@ def _paper(plan: ReportPlan) -> str:
     return plan.study if plan.paper == "own" else plan.layout.title.partition(":")[0]
 
 
-def _figures(report: Report, claim: dict[str, Any]) -> dict[str, float]:
-    """The two cells that a claim compares, if its table shows them."""
-    cells = read_csv(report.folder / "results.csv")
-    cells, columns = cells[cells.table == claim["table"]], claim["column"].split(" against ")
-    values = {(cell.row, cell.column): cell.value for cell in cells.itertuples()}
-    sides = {"better_value": (claim["better"], columns[0]), "worse_value": (claim["worse"], columns[-1])}
-    return {name: values[side] for name, side in sides.items() if side in values}
+def _figures(report: Report, claim: dict[str, Any]) -> str:
+    """The two cells that a claim compares, as its table first prints them. A gap hides how good they are."""
+    tables = [each.table for each in report.page.exhibits if each.table and each.table.name == claim["table"]]
+    entries = [each for table in tables for grid in table.grids for line in grid for each in line]
+    printed = {(each.row, each.column): each.text for each in reversed(entries) if isinstance(each, Entry)}
+    columns = claim["column"].split(" against ")
+    sides = [printed.get(side, "") for side in ((claim["better"], columns[0]), (claim["worse"], columns[-1]))]
+    return " against ".join(side.split()[0] for side in sides) if all(sides) else ""
 
 
 def _claims(plan: ReportPlan, report: Report | None) -> list[dict[str, Any]]:
@@ -80,7 +81,7 @@ def _claims(plan: ReportPlan, report: Report | None) -> list[dict[str, Any]]:
     found = {}
     if report:
         for line, each in enumerate(read_csv(report.folder / "verdicts.csv").to_dict("records"), 2):
-            found[each["claim"]] = each | _figures(report, each) | {"line": line, "remark": ""}
+            found[each["claim"]] = each | {"figures": _figures(report, each), "remark": "", "line": line}
     for name, claim in plan.claims.items():
         if name not in found:
             found[name] = {"claim": name} | stated(plan, claim) | NOT_RUN | {"remark": claim.remark}

@@ -1,6 +1,5 @@
 """Every claim in one table, and what they add up to."""
 
-import math
 from typing import Any
 
 import pandas as pd
@@ -38,15 +37,6 @@ def headline(claims: pd.DataFrame) -> str:
     return text
 
 
-def _figures(claim: Any) -> str:
-    """A gap hides how good the two rows are."""
-    values = claim.better_value, claim.worse_value
-    if any(map(math.isnan, values)):
-        return ""
-    digits = 0 if min(values) >= 1000 else {"score": 1, "perplexity": 2}.get(claim.form, 3)
-    return " against ".join(f"{value:,.{digits}f}" for value in values)
-
-
 def _shared(claim: Any) -> list[str | Entry]:
     """The column, and then what is under SHARED."""
     ran = claim.verdict != "not run"
@@ -54,7 +44,7 @@ def _shared(claim: Any) -> list[str | Entry]:
         Entry(claim.column, ", ".join(["p"] * claim.probe + ["s"] * claim.stand_in)),
         Entry(our_gap(claim), row=claim.study, column=claim.claim) if ran else "",
         Entry(claim.verdict, "h" * fails_holm(claim), best=claim.verdict in RESOLVED),
-        _figures(claim),
+        claim.figures,
     ]
 
 
