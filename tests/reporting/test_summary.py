@@ -51,7 +51,7 @@ def test_the_scoreboard_has_every_claim_and_says_what_is_missing_and_where_the_r
     assert claims.verdict.tolist() == ["holds", "reversed", "unresolved", "not run"]
     assert claims.difference[:3].tolist() == pytest.approx([61 / 3, -31 / 3, 4 / 3], abs=1e-3)
     assert claims.paper_gap[:3].tolist() == pytest.approx([7.3, 0.8, -0.7])
-    assert claims.figures[:3].tolist() == ["81.0 against 60.7", "81.0 against 91.3", "81.0 against 79.7"]
+    assert claims.figures[:3].tolist() == ["81.0 vs 60.7", "81.0 vs 91.3", "81.0 vs 79.7"]
     assert claims.seeds_needed.notna().tolist() == [False, False, True, False]
     assert "3 claims: 1 holding, 1 reversed, 1 unresolved. Resolved: 2, and 2 after Holm's correction." in text
     assert "Controls with the right verdict: 0 of 1." in text
@@ -81,7 +81,7 @@ def test_a_report_from_other_settings_or_an_earlier_release_is_named(workspace):
     wording = {"says": "<b>It</b> helps", "remark": "on large tasks"}
     edit_params(Path(), {"profiles": {"smoke": study(claims={"aux-lm-helps": wording})}})
     assert "other settings" not in (text := summarise()) and "&lt;b&gt;It" in (REPORTS / "index.html").read_text()
-    assert re.search(r"\| 81\.0 against 79\.7 +\| needs about \d+ seeds; on large tasks +\|", text)
+    assert re.search(r"\| 81\.0 vs 79\.7 +\| needs about \d+ seeds; on large tasks +\|", text)
     edit_params(Path(), {"profiles": {"smoke": study(pretrain={"steps": 21})}})
     assert "was run with other settings than params.yaml has now. dvc repro report@gpt1 renews it." in summarise()
     (REPORTS / "gpt1/page.json").unlink()

@@ -73,7 +73,7 @@ def _figures(report: Report, claim: dict[str, Any]) -> str:
     printed = {(each.row, each.column): each.text for each in reversed(entries) if isinstance(each, Entry)}
     columns = claim["column"].split(" against ")
     sides = [printed.get(side, "") for side in ((claim["better"], columns[0]), (claim["worse"], columns[-1]))]
-    return " against ".join(side.split()[0] for side in sides) if all(sides) else ""
+    return " vs ".join(side.split()[0] for side in sides) if all(sides) else ""
 
 
 def _claims(plan: ReportPlan, report: Report | None) -> list[dict[str, Any]]:
