@@ -33,7 +33,7 @@ FLAGS = {
     "collapsed": ("x", "a seed gave one answer to every example, while the others learnt"),
     "missing-seed": ("m", "the results of a planned seed are missing"),
     "lower-bound": ("b", "a seed's search reached the end of the grid, so its figure is a lower bound"),
-    "no-spread": ("z", "the score varies with neither seeds nor examples, so no interval can be estimated"),
+    "no-spread": ("z", "the interval would have no width, which is false certainty, so none is given"),
 }
 
 

@@ -159,7 +159,7 @@ def test_a_wide_and_tall_table_is_cut_into_parts_that_fit_a_page_and_loses_no_ce
 
 
 def test_the_best_of_a_column_is_bold_here_and_in_the_paper_but_never_at_chance():
-    make_results({"full": [80, 81, 82], "lstm": [90, 90, 90]})
+    make_results({"full": [80, 81, 82], "lstm": [89, 90, 91]})
     bold = [line for line in report()[2].splitlines() if "**" in line and "±" in line]
     assert len(bold) == 2 and "aux LM " in bold[0] and "(**92.0**)" in bold[0] and "| **90.0 ± " in bold[1]
     make_results({"full": [50, 51, 49], "lstm": [52, 50, 51]})

@@ -71,7 +71,8 @@ def test_the_report_has_table_5_and_both_halves_of_figure_2(smoke):
         "Figure 2 (left)": 4,  # none, 0, 1 and 2 layers
         "Figure 2 (right)": 2 * 3 * 3,  # runs x snapshots x tasks
     }
-    assert results.value.between(0, 100).all() and (results.low <= results.high).all() and set(results.seeds) == {2}
+    assert results.value.between(0, 100).all() and set(results.seeds) == {2}
+    assert (results.low < results.high).tolist() == ["no-spread" not in str(flags) for flags in results["flags"]]
     assert results["flags"].str.contains("probe").tolist() == (results.column != "Rotten Tomatoes").tolist()
     assert not results["flags"].str.contains("stand-in").any() and results.published.isna().all()
 
