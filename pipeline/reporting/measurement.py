@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from statistics import median_low
 from typing import Literal
@@ -40,10 +41,14 @@ class Measurement:
     def at_chance(self) -> bool:
         return not math.isnan(self.chance) and lower_end(self.scores, np.arange(len(self.seeds))) <= self.chance + 1e-9
 
+    @cached_property
+    def _interval(self) -> tuple[float, float]:
+        return interval(self.scores)
+
     @property
     def without_spread(self) -> bool:
         """As with no right answer to five questions. An interval of no width would claim certainty."""
-        return self.form == "score" and interval(self.scores)[1] - self.scores.mean < 1e-9
+        return self.form == "score" and self._interval[1] - self.scores.mean < 1e-9
 
     @property
     def models(self) -> int:
@@ -83,7 +88,7 @@ class Measurement:
             return float(median_low(self.by_seed)), math.nan, math.nan
         if self.without_spread:
             return self.scores.mean, math.nan, math.nan
-        figures = (self.scores.mean, *interval(self.scores))
+        figures = (self.scores.mean, *self._interval)
         value, low, high = np.exp(figures).tolist() if self.logarithmic else figures
         return value, low, high
 

@@ -88,6 +88,11 @@ def test_a_report_from_other_settings_or_an_earlier_release_is_named(workspace):
     assert "3 claims: 3 not run." in (text := summarise()) and "has a report from an earlier release" in text
 
 
+def test_a_control_shows_its_remark(workspace):
+    edit_params(Path(), {"studies": {"txl-planted": {"claims": {"finds-planted-dependency": {"remark": "by design"}}}}})
+    assert re.search(r"Recurrence finds a planted dependency .*\| by design +\|", summarise())
+
+
 @needs_latex
 def test_the_latex_compiles_with_the_figure_in_fonts_that_venues_accept(made, tmp_path):
     folder = made / REPORTS / "summary"

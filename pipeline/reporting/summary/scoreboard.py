@@ -48,6 +48,11 @@ def _shared(claim: Any) -> list[str | Entry]:
     ]
 
 
+def _remark(claim: Any, finding: str) -> str:
+    """Why there is no verdict, or else the finding; then the remark of params.yaml."""
+    return "; ".join(filter(None, [claim.reason or finding, claim.remark]))
+
+
 def scoreboard(claims: pd.DataFrame) -> Table:
     """A grid for each paper, and one for the controls. A gap's entry names its study and its claim."""
     grids: list[Grid] = []
@@ -55,14 +60,13 @@ def scoreboard(claims: pd.DataFrame) -> Table:
         grids.append([[paper, "On", "Paper's gap", *SHARED, "Remark"]])
         for claim in own.itertuples():
             column, gap, *rest = _shared(claim)
-            remark = "; ".join(filter(None, [claim.reason or seeds_in_words(claim), claim.remark]))
-            grids[-1].append([claim.says, column, paper_gap(claim), gap, *rest, remark])
+            grids[-1].append([claim.says, column, paper_gap(claim), gap, *rest, _remark(claim, seeds_in_words(claim))])
     if len(controls := claims[claims.control != ""]):
         grids.append([["Controls", "On", "Right verdict", *SHARED, "Outcome"]])
         for claim in controls.itertuples():
             column, gap, *rest = _shared(claim)
             outcome = "as it should be" if claim.verdict == claim.control else "NOT as it should be" * bool(gap)
-            grids[-1].append([claim.says, column, claim.control, gap, *rest, claim.reason or outcome])
+            grids[-1].append([claim.says, column, claim.control, gap, *rest, _remark(claim, outcome)])
     entries = [entry for grid in grids for row in grid for entry in row if isinstance(entry, Entry)]
     notes = [f"[{mark}] {meaning}" for mark, meaning in MARKS.items() if any(mark in each.marks for each in entries)]
     notes += [note for form, note in UNIT_NOTES.items() if (claims.form == form).any()]
