@@ -1,0 +1,42 @@
+"""Whole studies on a CUDA GPU against the CPU: every kind of fine-tuning and scoring, up to the report."""
+
+import pandas as pd
+import pytest
+import torch
+
+from pipeline.common.files import read_json
+from pipeline.config.params import parse
+from tests.helpers import ROOT, own_corpus, run_study, write_params
+from tests.samples import zero_shot_data
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")]
+ZERO_SHOT = parse(ROOT / "params.yaml")["profiles"]["small"]["studies"]["gpt2"]
+STUDIES = {
+    "gpt1": {},
+    "gpt2": {key: ZERO_SHOT[key] for key in ("tasks", "optional_tasks")},
+    "txl": {},
+    "xlnet": {},
+}
+ALIKE = {  # dropout masks differ by device, and a small epsilon lets Adam blow rounding errors up
+    "corpus": {"held_out": 0.15},
+    "model": {"dropout": 0.0},
+    "pretrain": {"epsilon": 1e-3},
+    "finetune": {"epsilon": 1e-3, "head_dropout": 0.0},
+}
+
+
+def results_on(device, name, folder):
+    compute = {"device": device, "precision": "float32", "workers": 2}
+    write_params(folder, {"compute": compute, "studies": {name: ALIKE | STUDIES[name]}}, studies=[name])
+    run_study(folder, name)
+    used = {read_json(path)["device"] for path in folder.glob("work/.store/pretrain/*/pretraining.json")}
+    assert used == {"cpu" if device == "cpu" else torch.cuda.get_device_name()}
+    results = pd.read_csv(folder / f"reports/smoke/{name}/results.csv")
+    return results[results.table != "Table 9"].set_index(["table", "row", "column"]).value  # that one holds speeds
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_study_gives_the_cpus_figures(name, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("LM_ABLATE_DATA", str(zero_shot_data(own_corpus(tmp_path_factory.mktemp("data")))))
+    found, expected = (results_on(device, name, tmp_path_factory.mktemp(device)) for device in ("cuda", "cpu"))
+    pd.testing.assert_series_equal(found, expected, rtol=1e-3, atol=1e-3)
