@@ -5,15 +5,14 @@ import pytest
 import torch
 
 from pipeline.common.files import read_json
-from pipeline.config.params import parse
-from tests.helpers import ROOT, own_corpus, run_study, write_params
+from tests.helpers import own_corpus, run_study, write_params
 from tests.samples import zero_shot_data
+from tests.stages.test_gpt2 import SMALL
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")]
-ZERO_SHOT = parse(ROOT / "params.yaml")["profiles"]["small"]["studies"]["gpt2"]
 STUDIES = {
     "gpt1": {},
-    "gpt2": {key: ZERO_SHOT[key] for key in ("tasks", "optional_tasks")},
+    "gpt2": {key: SMALL[key] for key in ("tasks", "optional_tasks")},
     "txl": {},
     "xlnet": {},
 }
