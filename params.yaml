@@ -110,11 +110,12 @@ studies:
       recurrence-helps-at-equal-memory:
         {says: Recurrence helps at equal training memory, better: full, worse: long-segment, column: PPL best,
          enabled: false}
-      encoding-beats-shaw: {says: Its encoding beats Shaw's, better: full, worse: shaw, column: PPL best}
+      encoding-beats-shaw:
+        {says: Its encoding beats Shaw's with recurrence, better: full, worse: shaw, column: PPL best}
       encoding-beats-vaswani:
-        {says: Its encoding beats Vaswani's, better: no-recurrence-half, worse: vaswani, column: PPL best}
+        {says: Its encoding beats Vaswani's without recurrence, better: no-recurrence-half, worse: vaswani, column: PPL best}
       encoding-beats-al-rfou:
-        {says: Its encoding beats Al-Rfou's, better: no-recurrence-half, worse: al-rfou, column: PPL best}
+        {says: Its encoding beats Al-Rfou's without recurrence, better: no-recurrence-half, worse: al-rfou, column: PPL best}
       full-loss-beats-half:
         {says: The full loss beats the half, better: full, worse: half, column: PPL best,
          remark: here the half loss has half as many targets}
@@ -434,7 +435,7 @@ profiles:
         zero_shot: {tasks: [cola, sst2, race, dprd], examples: 1100}
         claims:
           pretraining-helps: {column: Avg. Score}
-          transformer-beats-lstm: {column: Avg. Score}
+          transformer-beats-lstm: {column: Avg. Score, remark: see also word-order in Table 5}
           aux-lm-helps: {column: MNLI}
           pretraining-helps-word-order:
             {says: Pretraining helps, better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}

@@ -190,6 +190,7 @@ def _perplexity_notes(results: Results, cells: list[Cell]) -> list[str]:
     if results.trained:
         size = results.pretraining(results.trained[0])[0]["vocabulary"]
         unit += f", with a vocabulary of {size:,} entries ({plan.tokenizer})"
+        unit += " for the rows trained here" * (not runs <= set(results.trained))
     alike = " with that vocabulary" * (first.unit.endswith("token") and not runs <= set(results.trained))
     found = [
         f"{unit}. Every row{alike} is scored on the same "

@@ -27,7 +27,7 @@ FLAGS = {
     "stand-in": ("s", "made from files that differ from the published data set: not comparable with the paper"),
     "probe": ("", ""),
     "at-chance": ("c", "not told apart from chance"),
-    "not-learnt": ("n", "a seed's pretraining did not beat the unigram model"),
+    "not-learnt": ("n", "a seed's pretraining did not clearly beat the unigram model"),
     "truncated": ("t", "some examples were cut to fit"),
     "simplified": ("l", "the tokenizer does not spell the text exactly, so an easier one was scored"),
     "collapsed": ("x", "a seed gave one answer to every example, while the others learnt"),

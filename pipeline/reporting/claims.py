@@ -27,9 +27,14 @@ MORE = [
     *("seeds_needed", "runs", "by_seed", "jobs"),
 ]
 REASONS = {
-    "not-learnt": "a run did not beat the unigram model",
+    "not-learnt": "a run did not clearly beat the unigram model",
     "missing-seed": "a seed is missing",
 }
+
+
+def holm(p_values: pd.Series) -> pd.Series:
+    """A claim with no p-value still counts towards the correction."""
+    return pd.Series(multipletests(p_values.fillna(1), method="holm")[1], p_values.index).where(p_values.notna())
 
 
 def judge_claims(results: Results) -> pd.DataFrame:
@@ -37,8 +42,7 @@ def judge_claims(results: Results) -> pd.DataFrame:
     lines = [{"claim": name} | judge_claim(results, claim) for name, claim in results.plan.claims.items()]
     claims = pd.DataFrame(lines, columns=FIELDS + MORE).astype({"p_adjusted": float})
     if len(p_values := claims.p_value[claims.control == ""]):
-        adjusted = multipletests(p_values.fillna(1), method="holm")[1]
-        claims["p_adjusted"] = pd.Series(adjusted, p_values.index).where(p_values.notna())
+        claims["p_adjusted"] = holm(p_values)
     return claims
 
 

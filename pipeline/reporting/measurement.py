@@ -100,7 +100,7 @@ class Measurement:
         digits = self.digits
         if math.isnan(low):
             return f"{value:.{digits}f}"
+        digits = next((n for n in range(digits, digits + 3) if round(value - low, n)), digits)
         if self.logarithmic:
             return f"{value:.{digits}f} +{high - value:.{digits}f}/-{value - low:.{digits}f}"
-        digits = next((n for n in range(digits, digits + 3) if round(high - value, n)), digits)
         return f"{value:.{digits}f} ± {high - value:.{digits}f}"

@@ -16,8 +16,8 @@ UNIT_NOTES = {
 }
 SEEDS_NOTE = (
     "Seeds are counted for a fresh experiment on the same examples to resolve a gap of the size seen, four times in "
-    "five. That is rough, since that size is itself unsure. More seeds cannot help where the examples' noise alone "
-    "covers the gap."
+    "five. That is rough, since that size is itself unsure. More seeds cannot resolve a gap that the examples' "
+    "noise alone covers, though they would narrow its interval."
 )
 
 
@@ -39,7 +39,7 @@ def seeds_in_words(claim: Any) -> str:
     if math.isnan(needed := claim.seeds_needed) or claim.control:
         return ""
     if needed > MOST_SEEDS:
-        return "more seeds cannot help" if math.isinf(needed) else f"needs over {MOST_SEEDS:,} seeds"
+        return "more seeds cannot resolve so small a gap" if math.isinf(needed) else f"needs over {MOST_SEEDS:,} seeds"
     return f"needs about {float(f'{needed:.2g}'):,.0f} seeds"
 
 

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -11,7 +12,9 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import read_json
 from pipeline.config.plans import Part
 from pipeline.reporting.latex import latex
+from pipeline.reporting.measurement import Measurement
 from pipeline.reporting.render import Table, markdown
+from pipeline.reporting.statistics import Scores
 from tests.helpers import compile_latex, needs_latex, run_stages, write_params
 from tests.results import CLAIMS, FULL, LSTM, NO_PRETRAINING, RESULTS, make_results
 
@@ -51,6 +54,8 @@ def test_no_interval_is_printed_as_zero():
     cells, _, text = report()
     assert cells.loc[(FULL, "SST-2"), ["value", "low", "high", "flags"]].tolist() == [100, "", "", "no-spread"]
     assert "100.0 [z]" in text and "100.00 ± 0.01" in text
+    perplexity = Measurement(Scores(np.log([4.019, 4.02, 4.021]), {}), [1, 2, 3], 1, "", "", set(), [], "perplexity")
+    assert perplexity.text() == "4.020 +0.002/-0.002"
 
 
 def test_claims_get_their_verdicts_holms_correction_and_the_papers_gaps():
@@ -72,7 +77,11 @@ def test_claims_get_their_verdicts_holms_correction_and_the_papers_gaps():
         ({"full": [52, 50, 54], "lstm": [48, 46, 50]}, {}, "both rows are at chance"),
         ({"full": [90, 90, 91], "lstm": [70, None, 70]}, {}, "a seed collapsed (seed 2 on SST-2)"),
         ({"full": [90, 90, 91], "lstm": [None, None, None]}, {}, "every seed of a pretrained row collapsed"),
-        ({"full": [90, 90, 91], "lstm": [60, 60, 61]}, {"unlearnt": ["gpt1-lstm"]}, "a run did not beat the unigram"),
+        (
+            {"full": [90, 90, 91], "lstm": [60, 60, 61]},
+            {"unlearnt": ["gpt1-lstm"]},
+            "a run did not clearly beat the unigram",
+        ),
     ],
 )
 def test_a_verdict_is_withheld(accuracies, options, reason):

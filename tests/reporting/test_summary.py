@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from pipeline.reporting.summary.scoreboard import headline
 from tests.helpers import ROOT, compile_latex, edit_params, needs_latex, run_stages, study
 from tests.results import FULL, make_results
 
@@ -53,7 +54,7 @@ def test_the_scoreboard_has_every_claim_and_says_what_is_missing_and_where_the_r
     assert claims.paper_gap[:3].tolist() == pytest.approx([7.3, 0.8, -0.7])
     assert claims.figures[:3].tolist() == ["81.0 vs 60.7", "81.0 vs 91.3", "81.0 vs 79.7"]
     assert claims.seeds_needed.notna().tolist() == [False, False, True, False]
-    assert "3 claims: 1 holding, 1 reversed, 1 unresolved. Resolved: 2, and 2 after Holm's correction." in text
+    assert "3 claims: 1 holding, 1 reversed, 1 unresolved. Resolved: 2; after Holm's correction, 2." in text
     assert "Controls with the right verdict: 0 of 1." in text
     assert "has not been run. dvc repro report@txl-planted adds it." in text and "SST-2 [s]" in text
     assert re.search(r"\| 2000-01-01 +\| abc +\| none", text)
@@ -86,6 +87,22 @@ def test_a_report_from_other_settings_or_an_earlier_release_is_named(workspace):
     assert "was run with other settings than params.yaml has now. dvc repro report@gpt1 renews it." in summarise()
     (REPORTS / "gpt1/page.json").unlink()
     assert "3 claims: 3 not run." in (text := summarise()) and "has a report from an earlier release" in text
+
+
+def test_the_headline_corrects_over_all_studies_too_and_counts_the_claims_that_no_paper_makes():
+    lines = [  # Holm over these five: 0.005, 0.08, 0.09, ...
+        ("gpt1", "holds", 0.001, 0.002, 1.0, ""),
+        ("gpt1", "reversed", 0.02, 0.02, None, ""),
+        ("txl", "holds", 0.03, 0.06, 1.0, ""),
+        ("txl", "unresolved", 0.5, 0.5, None, ""),
+        ("mine", "holds", 0.04, 0.04, None, ""),  # a study with no paper adds to none
+        ("txl", "holds", 0.0001, None, None, "holds"),
+    ]
+    claims = pd.DataFrame(lines, columns=["study", "verdict", "p_value", "p_adjusted", "paper_gap", "control"])
+    assert headline(claims) == (
+        "5 claims: 3 holding, 1 reversed, 1 unresolved. Resolved: 4; after Holm's correction, 3 within each study and "
+        "1 over all. Added here, with no published gap: 2 (1 resolved). Controls with the right verdict: 1 of 1."
+    )
 
 
 def test_a_control_shows_its_remark(workspace):

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pipeline.reporting.figures import save
-from pipeline.reporting.summary.scoreboard import fails_holm, headline
+from pipeline.reporting.summary.scoreboard import added, fails_holm, headline
 from pipeline.reporting.sweep_figure import GAPS
 
 VERDICTS: dict[str, dict[str, Any]] = {
@@ -48,8 +48,9 @@ def _panel(axes: Axes, title: str, claims: pd.DataFrame) -> None:
 def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
     """A panel for each paper and unit."""
     unclear = claims.duplicated(["paper", "says"], keep=False) | claims.probe
+    labels = claims.says.mask(unclear, claims.says + " (" + claims.column + ")")
     claims = claims.assign(
-        label=claims.says.mask(unclear, claims.says + " (" + claims.column + ")"),
+        label=labels.mask(added(claims), labels + "†"),
         paper=claims.paper.mask(claims.control != "", "Controls"),
     )
     panels = list(claims.groupby(["paper", "form"], sort=False))
@@ -64,7 +65,7 @@ def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
     caption = (
         f"{headline(claims)} Lines are 95% intervals; right of 0 favours the claim. The paper's gap is at its own "
         "scale, and may be on another column, which the scoreboard names."
-        + " * Not resolved after Holm's correction."
-        * any(map(fails_holm, claims.itertuples()))
+        + " * Not resolved after Holm's correction within its study." * any(map(fails_holm, claims.itertuples()))
+        + " † Added here." * bool(added(claims).any())
     )
     save(figure, f"Which claims hold at the scale of the profile {profile}", caption, stem)

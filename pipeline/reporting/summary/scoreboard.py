@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.reporting.claims import holm
 from pipeline.reporting.render import Entry, Grid, Table
 from pipeline.reporting.statistics import ALPHA
 from pipeline.reporting.verdicts import SEEDS_NOTE, UNIT_NOTES, our_gap, paper_gap, seeds_in_words
@@ -13,12 +14,29 @@ SHARED = ["Our gap [95% interval]", "Verdict", "Our figures"]
 MARKS = {
     "p": "one of this project's probes, built from held-out text: the paper has no such column.",
     "s": "made from files that differ from the published data set: not comparable with the paper.",
+    "a": "added here: the paper gives no gap for it.",
     "h": "not resolved after Holm's correction over its study's claims.",
 }
 
 
 def fails_holm(claim: Any) -> bool:
     return claim.verdict in RESOLVED and claim.p_adjusted >= ALPHA
+
+
+def added(claims: pd.DataFrame) -> pd.Series:
+    """The claims with no published gap, in a study whose other claims have one."""
+    published = claims.paper_gap.notna()
+    return ~published & published.groupby(claims.study).transform("any") & (claims.control == "")
+
+
+def _resolved(claims: pd.DataFrame) -> str:
+    ran = claims[claims.verdict != "not run"]
+    if not (resolved := ran.verdict.isin(RESOLVED)).any():
+        return ""
+    kept = f"{resolved.sum() - sum(map(fails_holm, ran.itertuples()))}"
+    if ran.study.nunique() > 1:
+        kept += f" within each study and {(resolved & (holm(ran.p_value) < ALPHA)).sum()} over all"
+    return f" Resolved: {resolved.sum()}; after Holm's correction, {kept}."
 
 
 def headline(claims: pd.DataFrame) -> str:
@@ -29,9 +47,9 @@ def headline(claims: pd.DataFrame) -> str:
     words = {"holds": "holding"} | {each: each for each in ("reversed", "unresolved", "withheld", "not run")}
     parts = [f"{counts[verdict]} {word}" for verdict, word in words.items() if verdict in counts]
     text = f"{len(real)} claim{'s' * (len(real) != 1)}" + f": {', '.join(parts)}" * bool(parts) + "."
-    if resolved := real.verdict.isin(RESOLVED).sum():
-        kept = resolved - sum(map(fails_holm, real.itertuples()))
-        text += f" Resolved: {resolved}, and {kept} after Holm's correction."
+    text += _resolved(real)
+    if len(own := claims[added(claims)]):
+        text += f" Added here, with no published gap: {len(own)} ({own.verdict.isin(RESOLVED).sum()} resolved)."
     if len(controls):
         text += f" Controls with the right verdict: {(controls.verdict == controls.control).sum()} of {len(controls)}."
     return text
@@ -56,11 +74,12 @@ def _remark(claim: Any, finding: str) -> str:
 def scoreboard(claims: pd.DataFrame) -> Table:
     """A grid for each paper, and one for the controls. A gap's entry names its study and its claim."""
     grids: list[Grid] = []
-    for paper, own in claims[claims.control == ""].groupby("paper", sort=False):
+    for paper, own in claims.assign(added=added(claims))[claims.control == ""].groupby("paper", sort=False):
         grids.append([[paper, "On", "Paper's gap", *SHARED, "Remark"]])
         for claim in own.itertuples():
             column, gap, *rest = _shared(claim)
-            grids[-1].append([claim.says, column, paper_gap(claim), gap, *rest, _remark(claim, seeds_in_words(claim))])
+            published = Entry("none", "a") if claim.added else paper_gap(claim)
+            grids[-1].append([claim.says, column, published, gap, *rest, _remark(claim, seeds_in_words(claim))])
     if len(controls := claims[claims.control != ""]):
         grids.append([["Controls", "On", "Right verdict", *SHARED, "Outcome"]])
         for claim in controls.itertuples():
