@@ -22,7 +22,7 @@ CHOSEN = {
     "trained": "at the attention length of training",
     "best": "at the attention length that is best on validation text",
     "longer": "at the attention length, of those above training's, that is best on validation text",
-    "best-on-test": "at the attention length that is best on the reported text, as the paper seems to have done",
+    "best-on-test": "at the attention length that is best on the reported text, as the paper chose it",
 }
 
 
