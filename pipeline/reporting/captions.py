@@ -187,11 +187,12 @@ def _perplexity_notes(results: Results, cells: list[Cell]) -> list[str]:
     readings = dict.fromkeys(reading(protocol) for record in records for protocol in record["protocols"])
     unit = f"{scored[0].column}:" if plan.tasks else "Unit:"
     unit += f" {first.unit.replace('_', ' ')}"
+    released = not runs <= set(results.trained)
     if results.trained:
         size = results.pretraining(results.trained[0])[0]["vocabulary"]
         unit += f", with a vocabulary of {size:,} entries ({plan.tokenizer})"
-        unit += " for the rows trained here" * (not runs <= set(results.trained))
-    alike = " with that vocabulary" * (first.unit.endswith("token") and not runs <= set(results.trained))
+        unit += " for the rows trained here" * released
+    alike = " with that vocabulary" * (first.unit.endswith("token") and released)
     found = [
         f"{unit}. Every row{alike} is scored on the same "
         f"{first.examples:,} {first.unit.split('_')[-1]}s: {results.tasks[HELD_OUT]['split']}.",
