@@ -1,6 +1,7 @@
 # No stage lists source files or settings. `plan` writes a file for each stage with its settings and a hash of
-# the code that it imports, so a stage reruns exactly when its own file or its inputs change.
-params: [params.yaml] # not under `plan`, or dvc.lock would hold a copy that DVC rewrites after every stage
+# the code that it runs, so the stages between `plan` and `summary` rerun only when that file or an input changes.
+params: [params.yaml] # Declared here because, under `plan`, DVC would copy it into dvc.lock after every stage.
+vars: [{sweeps: {}}] # so that params.yaml need not have the key
 
 stages:
   plan:
@@ -51,41 +52,16 @@ stages:
       outs:
         - work/${profile}/${key}/tokens
 
-  tune:
-    foreach: ${runs}
-    do:
-      cmd: python -m stages.tune work/${profile}/plan/${key}.tune.json
-      deps:
-        - work/${profile}/plan/${key}.tune.json
-        - work/${profile}/${item.study}/tokenizer
-        - work/${profile}/${item.study}/tokens
-      outs:
-        - work/${profile}/${item.study}/tuned/${key}/pretrain
-
   pretrain:
     foreach: ${runs}
     do:
       cmd: python -m stages.pretrain work/${profile}/plan/${key}.pretrain.json
       deps:
         - work/${profile}/plan/${key}.pretrain.json
-        - work/${profile}/${item.study}/tuned/${key}/pretrain
         - work/${profile}/${item.study}/tokenizer
         - work/${profile}/${item.study}/tokens
       outs:
         - work/${profile}/${item.study}/models/${key}
-
-  tune-tasks:
-    foreach: ${runs}
-    do:
-      cmd: python -m stages.tune_tasks work/${profile}/plan/${key}.tune-tasks.json
-      deps:
-        - work/${profile}/plan/${key}.tune-tasks.json
-        - work/${profile}/${item.study}/tuned/${key}/pretrain
-        - work/${profile}/${item.study}/tokenizer
-        - work/${profile}/${item.study}/tokens
-        - work/${profile}/${item.study}/tasks
-      outs:
-        - work/${profile}/${item.study}/tuned/${key}/finetune
 
   evaluate:
     foreach: ${runs}
@@ -93,7 +69,8 @@ stages:
       cmd: python -m stages.evaluate work/${profile}/plan/${key}.evaluate.json
       deps:
         - work/${profile}/plan/${key}.evaluate.json
-        - work/${profile}/${item.study}/tuned/${key}
+        - work/${profile}/${item.study}/tokenizer
+        - work/${profile}/${item.study}/tokens
         - work/${profile}/${item.study}/models/${key}
         - work/${profile}/${item.study}/tasks
       outs:
@@ -128,12 +105,12 @@ stages:
         - work/${profile}/${item.study}/sweeps/${key}
         - reports/${profile}/sweeps/${key}: {cache: false}
 
-  summary: # of whatever reports exist, so it depends on none. DVC takes stages in this file's order: keep it last
+  summary: # It summarises whichever reports exist. Keep it last, because DVC takes stages in this file's order.
     cmd: python -m stages.summary work/${profile}/plan/summary.json
     always_changed: true
     deps:
       - work/${profile}/plan/summary.json
     outs:
-      - reports/${profile}/README.md: {cache: false}
-      - reports/${profile}/index.html: {cache: false}
-      - reports/${profile}/summary: {cache: false}
+      - reports/${profile}/README.md: {cache: false, persist: true}
+      - reports/${profile}/index.html: {cache: false, persist: true}
+      - reports/${profile}/summary: {cache: false, persist: true}

@@ -1,1 +1,1 @@
-"""Measurements that are too long for the tests."""
+"""Speed benchmarks, and other measurements that take too long for the tests."""

@@ -1,4 +1,7 @@
-"""python -m benchmarks [NAME...] [--json]: our speed beside the peers'. Run it with nothing else at work."""
+"""Compares our speed with that of transformers and lm-evaluation-harness. Run it on an otherwise idle machine.
+
+python -m benchmarks [NAME...] [--json]
+"""
 
 import json
 import os
@@ -11,100 +14,156 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
+import torch
 import transformers
 import typer
 from tabulate import tabulate
 
-from benchmarks import finetuning, pretraining
-from benchmarks.shapes import OWN_SHAPES, SHAPES
-from benchmarks.turns import Race, Setup
+from benchmarks import finetuning, generation, overhead, pretraining
+from benchmarks.shapes import SHAPES_BY_NAME, SHAPES_BY_SUFFIX
+from benchmarks.timing import Comparison, Setup
+from pipeline.common.allocator import keep_freed_memory
 from pipeline.common.errors import UserError, one_of, plain_errors
 from pipeline.common.provenance import provenance
-from pipeline.config.settings import Compute
-from pipeline.models import onednn
-from pipeline.training.devices import device_name, matrix_peak, prepare_device, uses_bfloat16
-from pipeline.training.jobs import Context
-from pipeline.training.workers import keep_freed_memory
+from pipeline.config.settings import ComputeConfig
+from pipeline.doctor.shapes import OBJECTIVES_BY_FAMILY
+from pipeline.jobs.store import JobContext
+from pipeline.models.kernels import onednn
+from pipeline.training.devices import device_name, peak_flops, precision_name, prepare_device
 
 
-def _scoring(setup: Setup, scratch: Path, name: str) -> Race:
-    from benchmarks.scoring import race  # the others run without lm-evaluation-harness
+def _compare_scoring(setup: Setup, scratch: Path, name: str) -> Comparison:
+    from benchmarks import scoring  # imported here, so that the other benchmarks run without lm-evaluation-harness
 
-    return race(setup, scratch, name)
-
-
-RACES: dict[str, Callable[[Setup, Path], Race]] = {
-    **{
-        family + suffix: partial(pretraining.race, family=family, shape=shape)
-        for family in pretraining.FAMILIES
-        for suffix, shape in SHAPES.items()
-    },
-    **{name: partial(pretraining.race, family=name.split("-")[0], shape=shape) for name, shape in OWN_SHAPES.items()},
-    **{f"finetune-{f}-{task}": partial(finetuning.race, family=f, task=task) for f, task in finetuning.PEERS},
-    **{name: partial(_scoring, name=name) for name in ("lambada", "choice")},
-}
+    return scoring.compare(setup, scratch, name)
 
 
-def _table(races: dict[str, Any]) -> str:
-    def line(name: str, race: dict[str, Any]) -> list[str]:
-        def both(key: str, show: Callable[[Any], str]) -> str:
-            return " / ".join(show(race[side][key]) for side in ("ours", "peer"))
+def _all_benchmarks() -> dict[str, Callable[[Setup, Path], Comparison]]:
+    benchmarks: dict[str, Callable[[Setup, Path], Comparison]] = {}
+    for family in OBJECTIVES_BY_FAMILY:
+        for suffix, shape in SHAPES_BY_SUFFIX.items():
+            benchmarks[family + suffix] = partial(pretraining.compare, family=family, shape=shape)
+    for name, shape in SHAPES_BY_NAME.items():
+        benchmarks[name] = partial(pretraining.compare, family=name.split("-")[0], shape=shape)
+    for family, task in finetuning.PEER_CLASSES:
+        benchmarks[f"finetune-{family}-{task}"] = partial(finetuning.compare, family=family, task=task)
+    for name in ("lambada", "choice"):
+        benchmarks[name] = partial(_compare_scoring, name=name)
+    benchmarks["generate"] = generation.compare
+    return benchmarks
 
-        return [
-            name,
-            "{median:.2f} ({low:.2f} to {high:.2f})".format(**race["ratio"]),
-            both("tokens_per_second", lambda speed: f"{speed['median']:,.0f}"),
-            *(both(key, lambda size: f"{size / 1e6:,.0f}") for key in ("peak_bytes", "activation_bytes")),
-            both("share_of_peak", lambda share: f"{share:.0%}"),
-        ]
 
+BENCHMARKS = _all_benchmarks()
+ALL_NAMES = [*BENCHMARKS, *overhead.COMMANDS]
+# The name of a group stands for its members, and its ratio is the worst of theirs.
+WORST_OF_GROUP = {"finetune": min, "verdict": max}
+
+
+def _members(group: str) -> list[str]:
+    return [name for name in ALL_NAMES if name.startswith(f"{group}-")]
+
+
+def _select(names: list[str] | None, device: torch.device) -> list[str]:
+    if not names:
+        return [name for name in ALL_NAMES if device.type == "cuda" or not name.endswith("-base")]
+    selected = []
+    for name in names:
+        one_of(name, [*ALL_NAMES, *WORST_OF_GROUP], "The work", "measured here")
+        selected += _members(name) if name in WORST_OF_GROUP else [name]
+    return selected
+
+
+def _default_repeats(name: str) -> int:
+    """Return 9 for the benchmarks whose repeats are short, and 3 for the others."""
+    is_pretraining = name.partition("-")[0] in OBJECTIVES_BY_FAMILY
+    return 9 if is_pretraining and not name.endswith("-wide") else 3
+
+
+def _table(summaries: dict[str, Any]) -> str:
+    rows = []
+    for name, summary in summaries.items():
+        sides = (summary["ours"], summary["peer"])
+        rows.append(
+            [
+                name,
+                "{median:.2f} ({low:.2f} to {high:.2f})".format(**summary["ratio"]),
+                " / ".join(f"{side['tokens_per_second']['median']:,.0f}" for side in sides),
+                " / ".join(f"{side['peak_bytes'] / 1e6:,.0f}" for side in sides),
+                " / ".join(f"{side['activation_bytes'] / 1e6:,.0f}" for side in sides),
+                " / ".join(f"{side['share_of_peak']:.0%}" for side in sides),
+            ]
+        )
     headers = ["Work", "Ratio", "Tokens/s, ours / peer", "Peak MB", "Activations MB", "Share of matrix peak"]
-    return tabulate([line(*each) for each in races.items()], headers, tablefmt="github")
+    return tabulate(rows, headers, tablefmt="github")
 
 
 def main(
-    names: Annotated[list[str] | None, typer.Argument(help=f"Of: finetune, {', '.join(RACES)}.")] = None,
+    names: Annotated[list[str] | None, typer.Argument(help=f"Any of: {', '.join(ALL_NAMES)}.")] = None,
     threads: Annotated[int, typer.Option(min=1)] = 1,
-    turns: Annotated[int | None, typer.Option(min=1, max=90, help="To time; by default 9, or 3 of long ones.")] = None,
+    repeats: Annotated[
+        int | None,
+        typer.Option("--turns", min=1, max=90, help="Timed repeats. The default is 9, or 3 if they are long."),
+    ] = None,
     compiled: Annotated[bool, typer.Option("--compile", help="Compile both sides' pretraining.")] = False,
-    peer_onednn: Annotated[bool, typer.Option("--peer-onednn", help="Where we use it, the peer does too.")] = False,
+    peer_onednn: Annotated[
+        bool, typer.Option("--peer-onednn", help="Give the peer oneDNN wherever we use it.")
+    ] = False,
+    our_onednn: Annotated[bool, typer.Option("--onednn/--no-onednn", help="Use oneDNN where it is faster.")] = True,
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
-    """By default all of them; on a CPU, without the papers' Base sizes."""
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # the profiler's notes
+    """Run the named benchmarks, or by default all. On a CPU, the default omits the papers' Base sizes."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # silences the profiler
     transformers.logging.set_verbosity_error()
-    keep_freed_memory()  # as in a worker; the peers gain from it too
-    device, races, skipped = prepare_device(Context(), threads), {}, {}
-    onednn.use(onednn.in_use() and not compiled)
-    tunings = [name for name in RACES if name.startswith("finetune")]
-    names = [each for name in names or [] for each in (tunings if name == "finetune" else [name])]
-    for name in names:
-        one_of(name, [*RACES, "finetune"], "The work", "measured here")
-    peak = matrix_peak(device, Compute())
+    keep_freed_memory()  # a worker does this too, and the peers also gain from it
+    if not our_onednn:
+        os.environ[onednn.SWITCH] = "0"
+    device = prepare_device(JobContext(), threads)
+    if compiled:
+        onednn.use(False)
+    selected = _select(names, device)
+    peak = peak_flops(device, ComputeConfig())
+
+    summaries = {}
+    overheads = {}
+    skipped = {}
     with TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
-        for name in names or [name for name in RACES if device.type == "cuda" or not name.endswith("-base")]:
-            short = name.removesuffix("-dropout").removesuffix("-fused-gelu") in pretraining.FAMILIES
-            short |= name.endswith("-base")
+        for name in selected:
+            if name in overhead.COMMANDS:
+                overheads[name] = overhead.measure(Path(scratch), name)
+                continue
+            setup = Setup(device, threads, repeats or _default_repeats(name), compiled, peer_onednn)
             try:
-                setup = Setup(device, threads, turns or (9 if short else 3), compiled, peer_onednn)
-                race = RACES[name](setup, Path(scratch))
-                races[name] = race.record(peak)
-                print(f"{name}: {races[name]['ratio']['median']:.2f} x {race.peer_name}")
-            except UserError as error:  # its data or model cannot be had
+                comparison = BENCHMARKS[name](setup, Path(scratch))
+            except UserError as error:  # its data or its model is not available
                 skipped[name] = str(error)
                 print(f"{name} is skipped: {error}")
-    ratios = {name: race["ratio"]["median"] for name, race in races.items()}
-    if all(name in ratios for name in tunings):
-        ratios["finetune"] = min(ratios[name] for name in tunings)
-    about = provenance() | {"device": device_name(device), "threads": threads, "matrix_peak": peak}
-    about |= {"precision": "bfloat16" if uses_bfloat16(device, Compute()) else "float32", "compiled": compiled}
-    about["onednn"] = {"ours": onednn.in_use(), "peer": onednn.in_use() and peer_onednn}
-    about["versions"] |= {name: version(name) for name in ("transformers", "lm_eval") if name in sys.modules}
+                continue
+            summaries[name] = comparison.summary(peak)
+            print(f"{name}: {summaries[name]['ratio']['median']:.2f} x {comparison.peer_name}")
+
+    ratios = {name: summary["ratio"]["median"] for name, summary in summaries.items()}
+    ratios |= {name: figures["ratio"] for name, figures in overheads.items()}
+    for group, worst in WORST_OF_GROUP.items():
+        if all(name in ratios for name in _members(group)):
+            ratios[group] = worst(ratios[name] for name in _members(group))
+    conditions: dict[str, Any] = provenance() | {
+        "device": device_name(device),
+        "threads": threads,
+        "matrix_peak": peak,
+        "precision": precision_name(device, ComputeConfig()),
+        "compiled": compiled,
+        "onednn": {"ours": onednn.in_use(), "peer": onednn.in_use() and peer_onednn},
+    }
+    conditions["versions"] |= {name: version(name) for name in ("transformers", "lm_eval") if name in sys.modules}
     if as_json:
-        print(json.dumps({"ratios": ratios, "races": races, "skipped": skipped} | about))
+        results = {"ratios": ratios, "races": summaries, "overhead": overheads, "skipped": skipped}
+        print(json.dumps(results | conditions))
     else:
-        print(f"{_table(races)}\n\n{about['machine']}; {about['device']}, {threads} thread(s), {about['precision']}.")
-        print(f"Matrix peak {peak / 1e9:,.0f} GFLOP/s; commit {about['commit']}; {about['versions']}")
+        print(_table(summaries), end="\n\n")
+        for name, figures in overheads.items():
+            print(f"{name}: {figures['wall_seconds']:.0f} s, which is {figures['ratio']:.2f} times its jobs' time")
+        print(f"{conditions['machine']}; {conditions['device']}, {threads} thread(s), {conditions['precision']}.")
+        print(f"Matrix peak {peak / 1e9:,.0f} GFLOP/s; commit {conditions['commit']}; {conditions['versions']}")
 
 
 if __name__ == "__main__":

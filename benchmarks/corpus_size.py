@@ -1,4 +1,4 @@
-"""Time and private memory of the stages, on a corpus and on one ten times its size. Linux only.
+"""Measures the time and private memory of each stage, on a corpus and on one ten times its size. It needs Linux.
 
     python -m benchmarks.corpus_size [MEGABYTES]
 
@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from pipeline.config.catalogue import catalogue
-from pipeline.config.folders import package_files
+from pipeline.config.data_folder import package_files
 
 PARAMS = """
 seeds: 1
@@ -28,7 +28,7 @@ studies:
       finetune: {length: 32}}
 runs: {r: {study: s}}
 """
-STAGES = ["s.download", "s.tokenizer", "s.tokenize", "r.pretrain"]
+PLAN_NAMES = {"download": "s.download", "tokenizer": "s.tokenizer", "tokenize": "s.tokenize", "pretrain": "r.pretrain"}
 
 
 def write_corpus(path: Path, megabytes: int) -> None:
@@ -41,37 +41,47 @@ def write_corpus(path: Path, megabytes: int) -> None:
 
 
 def private_megabytes(process: psutil.Process) -> float:
-    """Of its largest process, without the files that it has mapped."""
-    sizes = [0]
+    """Return the memory of the largest process in a process tree, without memory-mapped files."""
+    kilobytes = [0]
     with suppress(psutil.Error, OSError):
-        for each in (process, *process.children(recursive=True)):
-            sizes += map(int, re.findall(r"RssAnon:\s*(\d+)", Path(f"/proc/{each.pid}/status").read_text()))
-    return max(sizes) / 1000
+        for member in (process, *process.children(recursive=True)):
+            status = Path(f"/proc/{member.pid}/status").read_text()
+            kilobytes += map(int, re.findall(r"RssAnon:\s*(\d+)", status))
+    return max(kilobytes) / 1000
 
 
 def measure(folder: Path, stage: str) -> tuple[float, float]:
-    command = [sys.executable, "-m", f"stages.{stage[2:]}", f"work/quick/plan/{stage}.json"]
-    start, peak, process = time.perf_counter(), 0.0, psutil.Popen(command, cwd=folder)
+    """Run a stage, and return its seconds and its peak private memory in megabytes."""
+    command = [sys.executable, "-m", f"stages.{stage}", f"work/quick/plan/{PLAN_NAMES[stage]}.json"]
+    peak = 0.0
+    start_time = time.perf_counter()
+    process = psutil.Popen(command, cwd=folder)
     while process.poll() is None:
         peak = max(peak, private_megabytes(process))
         time.sleep(0.02)
     if process.returncode:
-        sys.exit(f"{stage} failed")
-    return time.perf_counter() - start, peak
+        sys.exit(f"{PLAN_NAMES[stage]} failed")
+    return time.perf_counter() - start_time, peak
+
+
+def measure_all_stages(megabytes: int) -> dict[str, tuple[float, float]]:
+    """Build a workspace with a corpus of this size, and measure each stage in it."""
+    with TemporaryDirectory() as folder:
+        write_corpus(Path(folder, "text.jsonl"), megabytes)
+        Path(folder, "params.yaml").write_text(PARAMS)
+        subprocess.run([sys.executable, "-m", "stages.plan", "params.yaml"], cwd=folder, check=True)
+        return {stage: measure(Path(folder), stage) for stage in PLAN_NAMES}
 
 
 def main(megabytes: int) -> None:
-    found = []
-    for size in (megabytes, 10 * megabytes):
-        with TemporaryDirectory() as name:
-            write_corpus(Path(name, "text.jsonl"), size)
-            Path(name, "params.yaml").write_text(PARAMS)
-            subprocess.run([sys.executable, "-m", "stages.plan", "params.yaml"], cwd=name, check=True)
-            found.append([measure(Path(name), stage) for stage in STAGES])
-    for stage, (seconds, peak), (later, higher) in zip(STAGES, *found, strict=True):
+    small = measure_all_stages(megabytes)
+    large = measure_all_stages(10 * megabytes)
+    for stage in PLAN_NAMES:
+        small_seconds, small_peak = small[stage]
+        large_seconds, large_peak = large[stage]
         print(
-            f"{stage[2:]:10} {seconds:6.1f} s to {later:6.1f} s ({later / seconds:.1f} x); "
-            f"{peak:5.0f} MB to {higher:5.0f} MB ({higher / peak:.2f} x)"
+            f"{stage:10} {small_seconds:6.1f} s to {large_seconds:6.1f} s ({large_seconds / small_seconds:.1f} x); "
+            f"{small_peak:5.0f} MB to {large_peak:5.0f} MB ({large_peak / small_peak:.2f} x)"
         )
 
 

@@ -1,4 +1,4 @@
-"""How often `pipeline.api.compare` gives a verdict on true ties, and finds true gaps.
+"""Simulates how often `pipeline.api.compare` gives a verdict on a true tie, and how often it detects a true gap.
 
 python -m benchmarks.verdicts
 """
@@ -17,8 +17,8 @@ class Noise:
 
     seeds: float
     examples: float
-    both: float  # drawn anew for each seed and example
-    count: int = 200
+    both: float  # noise that is independent for each pair of seed and example
+    num_examples: int = 200
 
 
 MIXES = {
@@ -36,24 +36,35 @@ MIXES = {
 
 
 def rates(noise: Noise, seeds: int, repetitions: int = 10_000) -> tuple[float, float]:
-    """The share of ties that get a verdict, and of gaps of five true standard errors that are found."""
-    rng, examples = np.random.default_rng(seeds), noise.count
+    """Return the false-positive rate on ties, and the power to detect a gap of five true standard errors."""
+    rng = np.random.default_rng(seeds)
+    examples = noise.num_examples
     gap = 5 * np.sqrt(noise.seeds + noise.examples + noise.both)
-    false = found = 0
+    false_positives = 0
+    detections = 0
     for _ in range(repetitions):
-        b = rng.normal(size=examples) + np.zeros((seeds, 1))
-        a = (
-            b
+        baseline = rng.normal(size=examples) + np.zeros((seeds, 1))
+        tied = (
+            baseline
             + rng.normal(0, np.sqrt(noise.seeds * seeds), (seeds, 1))
             + rng.normal(0, np.sqrt(noise.examples * examples), examples)
             + rng.normal(0, np.sqrt(noise.both * seeds * examples), (seeds, examples))
         )
-        false += compare(a, b).verdict != "unresolved"
-        found += compare(a + gap, b).verdict == "holds"
-    return false / repetitions, found / repetitions
+        if compare(tied, baseline).verdict != "unresolved":
+            false_positives += 1
+        if compare(tied + gap, baseline).verdict == "holds":
+            detections += 1
+    return false_positives / repetitions, detections / repetitions
+
+
+def main() -> None:
+    rows = []
+    for name, noise in MIXES.items():
+        measured = [*rates(noise, seeds=3), *rates(noise, seeds=5)]
+        rows.append([name, *(f"{rate:.1%}" for rate in measured)])
+    headers = ["Noise", "Ties, 3 seeds", "Gaps, 3 seeds", "Ties, 5 seeds", "Gaps, 5 seeds"]
+    print(tabulate(rows, headers, tablefmt="github"))
 
 
 if __name__ == "__main__":
-    table = [[name, *(f"{rate:.1%}" for s in (3, 5) for rate in rates(noise, s))] for name, noise in MIXES.items()]
-    header = ["Noise", "Ties, 3 seeds", "Gaps, 3 seeds", "Ties, 5 seeds", "Gaps, 5 seeds"]
-    print(tabulate(table, header, tablefmt="github"))
+    main()

@@ -1,8 +1,10 @@
-"""One thin module a DVC stage: read the plan file, call `pipeline`, write the outputs."""
+"""The entry points of DVC's stages. Each thin module reads its plan file, calls `pipeline` and writes the outputs."""
 
 import sys
 
-if sys.argv[:1] == ["-m"]:  # `python -m stages.NAME` has begun, and the stage's imports are still to come
-    from stages._stopping import prepare_to_stop
+# Under `python -m stages.NAME`, sys.argv[0] is "-m" while this package is imported. The signal handlers are installed
+# now, so that they also cover the stage's own imports, which take seconds.
+if sys.argv[:1] == ["-m"]:
+    from pipeline.jobs.signals import prepare_to_stop
 
     prepare_to_stop()

@@ -2,12 +2,20 @@
 
 from pathlib import Path
 
-from pipeline.config.planner import write_plans
-from stages._run import launch
+from pipeline.launch.forecast import begin_dvc_repro
+from pipeline.launch.stage import is_under_dvc_alone, launch
+from pipeline.launch.views import refresh_all
+from pipeline.planning.planner import write_plans
+from pipeline.planning.upgrades import require_current_graph, warn_of_changed_profile
 
 
 def main(params: Path) -> None:
-    write_plans(params)
+    require_current_graph()
+    planned = write_plans(params)
+    warn_of_changed_profile(remember=True)
+    if is_under_dvc_alone():
+        begin_dvc_repro(planned)
+    refresh_all(planned.name)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,33 @@
-"""Pretrain every seed of a run that the store lacks."""
+"""Tune a run if its study asks for that, and pretrain every seed that the store lacks."""
 
 from pathlib import Path
 
-from pipeline.common.files import link_tree
-from pipeline.config.folders import building
-from pipeline.config.plans import EvaluatePlan, PretrainPlan
-from pipeline.training.planned import pretraining_jobs
-from stages._run import launch, read_plan
-from stages._work import work
+from pipeline.common.files import fresh_folder, link_tree, write_json
+from pipeline.config.folders import atomic_folder
+from pipeline.config.plans import EvaluatePlan, PretrainPlan, read_compute
+from pipeline.jobs.pool import Pool
+from pipeline.launch.run_jobs import TUNING, pretrain_run
+from pipeline.launch.stage import launch, read_plan
 
 
 def main(path: Path) -> None:
     plan = read_plan(path, PretrainPlan)
-    placed = pretraining_jobs(plan) if isinstance(plan, PretrainPlan) else []
-    if placed:
-        rows = EvaluatePlan.read(path.with_name(f"{plan.run}.evaluate.json"))  # for MLflow alone, so no dependency
-        work(f"Pretraining {plan.run}", placed, path.parent, rows)
-    with building(plan.folders / "models" / plan.run) as folder:
-        for each in placed:
-            link_tree(each.job.folder, folder / f"seed-{each.seed}")
+    output = plan.folders.work / "models" / plan.run
+    if not isinstance(plan, PretrainPlan):  # the stage is switched off
+        fresh_folder(output)
+        return
+    # This only names the runs in MLflow, so it is no dependency of the stage.
+    evaluation = EvaluatePlan.read(path.with_name(f"{plan.run}.evaluate.json"))
+    with Pool(read_compute(plan.profile), plan.threads) as pool:
+        scales = zip(plan.at_every_scale(), evaluation.at_every_scale(), strict=True)
+        runs = [pretrain_run(pretraining, of_scale, pool) for pretraining, of_scale in scales]
+    with atomic_folder(output) as folder:
+        for pretrained in runs:
+            of_run = folder / Path(pretrained.plan.place).relative_to(plan.run)
+            for seed, model in pretrained.models.items():
+                link_tree(model, of_run / f"seed-{seed}")
+            if plan.tuning:
+                write_json(of_run / TUNING, pretrained.tuning.model_dump())
 
 
 if __name__ == "__main__":

@@ -3,20 +3,25 @@
 from pathlib import Path
 
 from pipeline.common.files import write_json
-from pipeline.config.folders import building
+from pipeline.config.folders import atomic_folder
 from pipeline.config.plans import ReportPlan
-from stages._run import launch, read_plan
+from pipeline.evaluation.results import Results
+from pipeline.launch.stage import launch, read_plan
+from pipeline.launch.views import refresh_study
+from pipeline.planning.staleness import record_basis
+from pipeline.reporting.report import write_report
 
 
 def main(path: Path) -> None:
     plan = read_plan(path, ReportPlan)
-    with building(plan.folders.report) as folder, building(plan.folders.plots) as plots:
+    with atomic_folder(plan.folders.report) as folder, atomic_folder(plan.folders.plots) as plots:
         metrics = {}
         if isinstance(plan, ReportPlan):
-            from pipeline.reporting.report import write_report  # here, so that a disabled study returns at once
-
-            metrics = write_report(plan, folder, plots)
+            metrics = write_report(Results(plan), folder, plots)
+            record_basis(plan, folder)
     write_json(plan.folders.metrics, metrics)
+    if plan.enabled:
+        refresh_study(plan.profile, plan.study)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,17 @@
-"""Put the reports that exist under one scoreboard."""
+"""Combine the profile's finished reports into one summary, with a scoreboard of all claims."""
 
 from pathlib import Path
 
-from pipeline.config.folders import building
 from pipeline.config.plans import SummaryPlan
-from pipeline.reporting.summary.write import write_summary
-from stages._run import launch
+from pipeline.launch.stage import launch
+from pipeline.launch.views import build_summary, is_summary_current
 
 
 def main(path: Path) -> None:
     plan = SummaryPlan.read(path)
-    with building(Path("reports", plan.profile, "summary")) as folder:
-        headline = write_summary(plan, folder)
-    print(f"{headline} See {Path('reports', plan.profile, 'index.html')}")
+    if not is_summary_current(plan):
+        build_summary(plan)
+    print(f"The summary is {Path('reports', plan.profile, 'index.html')}")
 
 
 if __name__ == "__main__":

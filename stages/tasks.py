@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from pipeline.config.folders import building
+from pipeline.config.folders import atomic_folder
 from pipeline.config.plans import TasksPlan
-from pipeline.data.tasks import build_tasks
-from stages._run import launch, read_plan
+from pipeline.data.tasks.build import build_tasks
+from pipeline.launch.stage import launch, read_plan
 
 
 def main(path: Path) -> None:
     plan = read_plan(path, TasksPlan)
-    with building(plan.folders / "tasks") as folder:
+    with atomic_folder(plan.folders.work / "tasks") as folder:
         if isinstance(plan, TasksPlan):
-            build_tasks(plan, plan.folders / "corpus", folder)
+            build_tasks(plan, plan.folders.work / "corpus", folder)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,18 @@
-"""Write each split of the corpus as a token store."""
+"""Tokenize each split of the study's corpus, and any training text that a run has of its own."""
 
 from pathlib import Path
 
-from pipeline.config.folders import building
-from pipeline.config.plans import Plan
-from pipeline.data.corpus import SPLITS, documents
-from pipeline.data.tokenizer import Tokenizer
-from pipeline.data.tokens import write_tokens
-from stages._run import launch
+from pipeline.config.folders import atomic_folder
+from pipeline.config.plans import TokenizePlan
+from pipeline.data.tokenize import tokenize
+from pipeline.launch.stage import launch, read_plan
 
 
 def main(path: Path) -> None:
-    plan = Plan.read(path)
-    with building(plan.folders / "tokens") as folder:
-        if plan.enabled:
-            tokenizer = Tokenizer(plan.folders / "tokenizer")
-            for split in SPLITS:
-                write_tokens(documents(plan.folders / "corpus", split), tokenizer, folder, split)
+    plan = read_plan(path, TokenizePlan)
+    with atomic_folder(plan.folders.work / "tokens") as folder:
+        if isinstance(plan, TokenizePlan):
+            tokenize(plan, folder)
 
 
 if __name__ == "__main__":

@@ -1,21 +1,18 @@
-"""Learn the study's pieces from the training documents alone."""
+"""Train the study's tokenizer on the training split of its corpus."""
 
 from pathlib import Path
 
-from pipeline.config.folders import building
+from pipeline.config.folders import atomic_folder
 from pipeline.config.plans import TokenizerPlan
-from pipeline.data.corpus import documents
-from pipeline.data.tokenizer import train_tokenizer
-from stages._run import launch, read_plan
+from pipeline.data.tokenizers.build import build_tokenizer
+from pipeline.launch.stage import launch, read_plan
 
 
 def main(path: Path) -> None:
     plan = read_plan(path, TokenizerPlan)
-    corpus = plan.folders / "corpus"
-    with building(plan.folders / "tokenizer") as folder:
+    with atomic_folder(plan.folders.work / "tokenizer") as folder:
         if isinstance(plan, TokenizerPlan):
-            share = plan.tokenizer.characters / sum(len(document.text) for document in documents(corpus, "train"))
-            train_tokenizer((document.text for document in documents(corpus, "train")), plan.tokenizer, folder, share)
+            build_tokenizer(plan, plan.folders.work / "corpus", folder)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A trained seed's folder without the training, and the command line in this process."""
+"""Helpers that write a pretrained seed's folder without training, and run the command line in this process."""
 
 import json
 
@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 from pipeline.cli import app
 from pipeline.common.files import write_json
 from pipeline.config import settings as config
-from pipeline.config.window import SPECIALS
-from pipeline.data.tokenizer import Tokenizer, train_tokenizer
+from pipeline.config.window import NUM_SPECIAL_TOKENS
+from pipeline.data.tokenizers.tokenizer import Tokenizer, train_tokenizer
 from pipeline.models.base import build_model
 from pipeline.models.weights import save_weights
 from tests.helpers import ENCODERS, MODELS, made_up_text, randomise
@@ -22,16 +22,31 @@ TOKENIZERS = {
 
 
 def seed_folder(folder, family="gpt2", tokenizer="bpe", length=16, **changes):
-    """As the `pretrain` stage leaves it, with random weights."""
+    """Write the folder that the `pretrain` stage leaves for one seed, with random weights."""
     (folder / "tokenizer").mkdir(parents=True)
-    train_tokenizer([made_up_text(0), "a  b <sep>\n"], config.Tokenizer(**TOKENIZERS[tokenizer]), folder / "tokenizer")
+    texts = [made_up_text(0), "a  b <sep>\n"]
+    train_tokenizer(texts, config.TokenizerConfig(**TOKENIZERS[tokenizer]), folder / "tokenizer")
     model = (MODELS | ENCODERS)[family].model_copy(update={"inner": 64} | changes)
-    size = Tokenizer(folder / "tokenizer").size + SPECIALS * (family in ENCODERS)
-    save_weights(randomise(build_model(model, size, 0)), folder / "model.safetensors")
-    write_json(folder / "job.json", {"identity": {"model": model.model_dump(), "pretrain": {"length": length}}})
-    write_json(folder / "pretraining.json", {})
+    vocabulary_size = Tokenizer(folder / "tokenizer").size
+    if family in ENCODERS:
+        vocabulary_size += NUM_SPECIAL_TOKENS
+    save_weights(randomise(build_model(model, vocabulary_size, 0)), folder / "model.safetensors")
+    write_json(folder / "job.json", {"key": "", "identity": {}})
+    write_json(
+        folder / "pretraining.json",
+        {
+            "model": model.model_dump(),
+            "pretrain": {"length": length},
+            "parameters": 0,
+            "vocabulary": vocabulary_size,
+            "weights": {},
+            "history": [],
+        },
+    )
     return folder
 
 
 def run(*arguments):
-    return json.loads(CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False).stdout)
+    """Run `lm-ablate ... --json` in this process, and return the parsed output."""
+    result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    return json.loads(result.stdout)

@@ -1,4 +1,7 @@
-"""Run by torchrun: trains each kind of run, whole and broken, and leaves what each rank saw in a folder."""
+"""A script for torchrun, on which tests/training/test_ranks.py depends.
+
+It trains each kind of run with and without an interruption, and saves what each rank saw in a folder.
+"""
 
 import os
 import signal
@@ -10,18 +13,19 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from pipeline.config.settings import Compute, Pretrain
+from pipeline.config.settings import ComputeConfig, PretrainConfig
 from pipeline.data.tokens import TokenStore
+from pipeline.jobs.store import JobContext
 from pipeline.models.base import build_model
 from pipeline.objectives.base import build_objective
 from pipeline.objectives.segments import Segments
 from pipeline.training import ranks
-from pipeline.training.jobs import Context
 from pipeline.training.module import Pretraining
 from pipeline.training.pretrain import fit, pretrain
 from tests.helpers import ENCODERS, MODELS, randomise
 
 CPU = torch.device("cpu")
+# Each run has a family, a memory length, and changes to the pretraining settings.
 RUNS = {
     "causal": ("gpt2", 0, {}),
     "recurrent": ("txl", 12, {"objective": "segments", "accumulate": 4}),
@@ -30,69 +34,89 @@ RUNS = {
 }
 
 
-def settings(name, dropout=0.0, **changes):
-    family, memory, own = RUNS[name]
-    model = (MODELS | ENCODERS)[family].model_copy(update={"memory": memory, "dropout": dropout})
-    common = {"steps": 12, "batch": 8, "length": 16, "lr": 3e-3, "valid_batches": 2, "snapshots": 2, "epsilon": 1e-4}
-    return model, Pretrain(**common | own | changes)
+def run_configs(name, dropout=0.0, **changes):
+    """Return the ModelConfig and the PretrainConfig of one of RUNS."""
+    family, memory, run_changes = RUNS[name]
+    model_config = (MODELS | ENCODERS)[family].model_copy(update={"memory": memory, "dropout": dropout})
+    defaults = {"steps": 12, "batch": 8, "length": 16, "lr": 3e-3, "valid_batches": 2, "snapshots": 2, "epsilon": 1e-4}
+    return model_config, PretrainConfig(**defaults | run_changes | changes)
 
 
 def train(prepared, folder, name, dropout=0.0, stop_at=None):
-    """With `stop_at`, the last rank alone gets SIGTERM."""
+    """Pretrain one of RUNS. At step `stop_at`, only the last rank gets SIGTERM."""
 
-    def send(update):
-        if update.step == stop_at and ranks.rank() == ranks.count() - 1:
+    def on_update(update):
+        if update.step == stop_at and ranks.rank() == ranks.world_size() - 1:
             os.kill(os.getpid(), signal.SIGTERM)
 
-    (model, config), inputs = settings(name, dropout), {each: prepared / each for each in ("tokenizer", "tokens")}
+    model_config, config = run_configs(name, dropout)
     with suppress(SystemExit):
         pretrain(
-            folder, Context(Compute(device="cpu"), send=send), model=model, config=config, seed=1, threads=1, **inputs
+            folder,
+            JobContext(ComputeConfig(device="cpu"), send=on_update),
+            model=model_config,
+            config=config,
+            seed=1,
+            threads=1,
+            tokenizer=prepared / "tokenizer",
+            tokens=prepared / "tokens",
         )
-    ranks.gathered(None)
+    ranks.all_gather_object(None)  # wait until rank 0 has written its files
 
 
-def gradients(prepared, name):
-    """Of the second step, which has a memory."""
+class RecordsGradients(Pretraining):
+    """Keeps the gradients of the latest step in `gradients`, as they were before clipping."""
 
-    class Watched(Pretraining):
-        def on_before_optimizer_step(self, optimizer):
-            self.found = {key: each.grad.clone() for key, each in self.named_parameters() if each.grad is not None}
+    def on_before_optimizer_step(self, optimizer):
+        self.gradients = {
+            name: parameter.grad.clone() for name, parameter in self.named_parameters() if parameter.grad is not None
+        }
 
-    (model, config), store = settings(name, steps=2), TokenStore(prepared / "tokens", "train")
-    module = Watched(
-        randomise(build_model(model, len(store.counts) + 3, 1)), build_objective(store, config, 1), config, 1
-    )
+
+def second_step_gradients(prepared, name):
+    """Return the gradients of a run's second step, which is the first to have a memory."""
+    model_config, config = run_configs(name, steps=2)
+    store = TokenStore(prepared / "tokens", "train")
+    model = randomise(build_model(model_config, len(store.counts) + 3, 1))
+    module = RecordsGradients(model, build_objective(store, config, 1), config, 1)
     fit(module, CPU, [], None)
-    return module.found
+    return module.gradients
 
 
 def segments_and_memories(accumulate):
-    """On the tokens 0 to 399 in four streams. The memory is the piece's own tokens."""
-    seen, tokens = [], np.arange(400)
+    """Train on the tokens 0 to 399 in four rows, and return the tokens and the memory of each micro-batch.
 
-    class Watched(Segments):
+    The objective returns a micro-batch's tokens as its memory, so that a test can tell where a memory came from.
+    """
+    calls = []
+
+    class RecordsCalls(Segments):
         def loss(self, model, batch, memory):
-            seen.append((batch["tokens"].tolist(), memory and memory[0].tolist()))
-            return super().loss(model, batch, [])[0], [batch["tokens"]]
+            calls.append((batch["tokens"].tolist(), memory[0].tolist() if memory else []))
+            loss, _ = super().loss(model, batch, [])
+            return loss, [batch["tokens"]]
 
-    store = SimpleNamespace(tokens=tokens, around=lambda places: tokens.take(places, mode="wrap"))
-    config = Pretrain(objective="segments", steps=10, batch=4, length=10, accumulate=accumulate)
-    fit(Pretraining(build_model(MODELS["txl"], 400, 1), Watched(store, config, 1), config, 1), CPU, [], None)
-    return seen
+    tokens = np.arange(400)
+    store = SimpleNamespace(tokens=tokens, take_wrapped=lambda positions: tokens.take(positions, mode="wrap"))
+    config = PretrainConfig(objective="segments", steps=10, batch=4, length=10, accumulate=accumulate)
+    fit(Pretraining(build_model(MODELS["txl"], 400, 1), RecordsCalls(store, config, 1), config, 1), CPU, [], None)
+    return calls
 
 
 def main(prepared, folder):
     torch.set_num_threads(1)
-    with ranks.joined(CPU):
-        found = {n: segments_and_memories(n) for n in (2, 4)} | {name: gradients(prepared, name) for name in RUNS}
-        torch.save(found, folder / f"rank-{ranks.rank()}.pt")
+    with ranks.process_group(CPU):
+        observations = {
+            "micro-batches": {accumulate: segments_and_memories(accumulate) for accumulate in (2, 4)},
+            "gradients": {name: second_step_gradients(prepared, name) for name in RUNS},
+        }
+        torch.save(observations, folder / f"rank-{ranks.rank()}.pt")
         for name in RUNS:
-            train(prepared, folder / name / "whole", name)
+            train(prepared, folder / name / "uninterrupted", name)
             train(prepared, folder / name / "stopped", name, stop_at=5)
-            train(prepared, folder / name / "dropout", name, 0.1)
-            for stop_at in (5, None):
-                train(prepared, folder / name / "resumed", name, 0.1, stop_at)
+            train(prepared, folder / name / "dropout", name, dropout=0.1)
+            train(prepared, folder / name / "resumed", name, dropout=0.1, stop_at=5)
+            train(prepared, folder / name / "resumed", name, dropout=0.1)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,35 @@
-"""Writing files so that a kill never leaves half of one."""
+"""Read and write files. Writes are atomic, so a killed process never leaves a partly written file in place."""
 
+import glob
 import json
 import os
+import platform
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from pipeline.common.errors import UserError
+import psutil
 
-FORMAT = 1  # of all that is stored. Raising it needs a migration, and a new sample in tests/fixtures/stored
+from pipeline.common.errors import UserError
+from pipeline.common.hashing import digest
+
+# The version of every stored format. Raising it needs a migration, and a new sample in tests/fixtures/stored.
+FORMAT = 1
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path beside `path`, which takes its place once the block has ended well."""
+    """Yield a temporary path beside `path`, and rename it to `path` if the block ends without an error.
+
+    Each writer gets its own temporary path. If several write at once, the complete file of the last one remains.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.tmp")
+    prefix = f".{path.name}.{digest(platform.node())}."
+    _remove_abandoned(path.parent, prefix)
+    temporary = path.with_name(f"{prefix}{os.getpid()}.{secrets.token_hex(4)}.tmp")
     try:
         yield temporary
         temporary.replace(path)
@@ -26,8 +37,16 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """Remove the temporary files that killed processes on this machine left behind, as a checkpoint can be large."""
+    for temporary in folder.glob(f"{glob.escape(prefix)}*.tmp"):
+        writer_pid = temporary.name.removeprefix(prefix).partition(".")[0]
+        if not psutil.pid_exists(int(writer_pid)):
+            temporary.unlink(missing_ok=True)
+
+
 def user_path(name: str | Path) -> Path:
-    """As a shell has it: a `~` that names nobody stays."""
+    """Expand `~` as a shell does. Unlike `Path.expanduser`, this leaves `~name` alone if there is no such user."""
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
@@ -41,6 +60,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_record(path: Path, record: dict[str, Any]) -> None:
+    """Write a JSON object that also states the version of its format."""
     write_json(path, {"format": FORMAT} | record)
 
 
@@ -51,14 +71,16 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} cannot be read. Replace it with a whole copy, or delete its folder.") from None
 
 
-def check_format(record: Any, name: object) -> Any:
-    found = record.get("format") if isinstance(record, dict) else None
-    if isinstance(found, int) and found > FORMAT:
-        raise UserError(f"{name} is in format {found}, and this lm-ablate reads up to {FORMAT}. Upgrade lm-ablate.")
+def check_format(record: Any, name: object, latest: int = FORMAT) -> Any:
+    """Return the record, or refuse it if a later release wrote it in a format that this one cannot read."""
+    version = record.get("format") if isinstance(record, dict) else None
+    if isinstance(version, int) and version > latest:
+        raise UserError(f"{name} is in format {version}, and this lm-ablate reads up to {latest}. Upgrade lm-ablate.")
     return record
 
 
 def fresh_folder(path: Path) -> Path:
+    """Create an empty folder, after deleting any that is already there."""
     if path.exists():
         shutil.rmtree(path)
     path.mkdir(parents=True)
@@ -66,29 +88,35 @@ def fresh_folder(path: Path) -> Path:
 
 
 def link_tree(source: Path, target: Path) -> None:
-    """Copy a folder, by hard links where the file system has them."""
+    """Copy a folder, with hard links where the file system supports them."""
 
-    def link(old: str, new: str) -> None:
+    def link_or_copy(source_file: str, target_file: str) -> None:
         try:
-            Path(new).hardlink_to(old)
+            Path(target_file).hardlink_to(source_file)
         except OSError:
-            shutil.copyfile(old, new)
+            shutil.copyfile(source_file, target_file)
 
-    shutil.copytree(source, target, copy_function=link, dirs_exist_ok=True)
+    shutil.copytree(source, target, copy_function=link_or_copy, dirs_exist_ok=True)
 
 
 def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """{"a": {"b": 1}} -> {"a.b": 1}"""
+    """Turn nested keys into dotted ones: {"a": {"b": 1}} gives {"a.b": 1}."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
 def nest(flat: dict[str, Any]) -> dict[str, Any]:
-    """{"a.b": 1} -> {"a": {"b": 1}}"""
+    """Turn dotted keys into nested ones: {"a.b": 1} gives {"a": {"b": 1}}."""
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         *groups, name = key.split(".")
-        reduce(lambda level, group: level.setdefault(group, {}), groups, nested)[name] = value
+        level = nested
+        for group in groups:
+            level = level.setdefault(group, {})
+        level[name] = value
     return nested

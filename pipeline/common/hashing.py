@@ -7,12 +7,12 @@ from typing import Any
 
 
 def digest(*values: Any) -> str:
-    """Sixteen hex digits that stand for JSON-like values, whatever the order of their keys."""
+    """Return a hash of JSON-like values, as 16 hex digits. The order of a dictionary's keys does not matter."""
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def derive_seed(*purpose: int | str) -> int:
-    """A seed for one purpose, so that no draw depends on how many came before it."""
+    """Return a 63-bit seed for one purpose, so that its random numbers do not depend on what was drawn elsewhere."""
     return int(digest(*purpose), 16) >> 1
 
 
@@ -21,6 +21,7 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def folder_digest(folder: Path) -> str:
-    files = (path for path in folder.rglob("*") if path.is_file())
+def folder_digest(folder: Path, subfolders: bool = True) -> str:
+    """Return a hash of the relative paths and the contents of all files in a folder."""
+    files = (path for path in folder.glob("**/*" if subfolders else "*") if path.is_file())
     return digest({path.relative_to(folder).as_posix(): file_sha256(path) for path in files})

@@ -2,62 +2,85 @@
 
 from collections.abc import Iterable
 
+from pipeline.config import registry
 from pipeline.config.catalogue import catalogue
-from pipeline.config.catalogue.entries import Column, CorpusEntry, Paper, PerplexityColumn, Source, Task
-from pipeline.config.folders import own_files
+from pipeline.config.catalogue.entries import Column, CorpusEntry, Source, Task
+from pipeline.config.data_folder import files_in_data_folder
+from pipeline.config.papers import HELD_OUT_COLUMNS, Paper, PerplexityColumn, paper
 from pipeline.config.plugins import read_plugins
-from pipeline.config.settings import Corpus, OwnTask, Profile, Study
+from pipeline.config.settings import CorpusConfig, Profile, Study, UserTask
 
 
 def layout_of(study: Study) -> Paper:
-    """The paper, with the study's own table as its ablation, and only the tables that go beside that."""
-    paper = catalogue().papers[study.paper]
-    own = study.table or paper.ablation
-    tables = {name: table for name, table in paper.tables.items() if own in (name, table.beside)}
-    return paper.model_copy(update={"ablation": own, "tables": tables})
+    """Return the paper with the study's own table as its ablation, and with only the tables that go beside that."""
+    whole = paper(study.paper)
+    main = study.table or whole.ablation
+    tables = {name: table for name, table in whole.tables.items() if main in (name, table.beside)}
+    columns = list(dict.fromkeys(tables[main].columns + study.columns))
+    if not study.perplexity.enabled:
+        columns = [column for column in columns if column not in whole.perplexities]
+    tables[main] = tables[main].model_copy(update={"columns": columns, "title": study.title or tables[main].title})
+    perplexities = {name: HELD_OUT_COLUMNS[name] for name in columns if name in HELD_OUT_COLUMNS} | whole.perplexities
+    changes = {"title": study.title or whole.title, "ablation": main, "tables": tables, "perplexities": perplexities}
+    return whole.model_copy(update=changes)
 
 
-def corpus_of(corpus: Corpus) -> CorpusEntry:
+def corpus_of(corpus: CorpusConfig) -> CorpusEntry:
     files = corpus.files if isinstance(corpus.files, str) else ", ".join(corpus.files)
     name = f"{corpus.dataset} at {corpus.revision}" if corpus.dataset else files
     entry = CorpusEntry(title=name) if name else catalogue().corpora[corpus.source]
     return entry.model_copy(update={"title": corpus.title or entry.title})
 
 
-def own_tasks(profile: Profile) -> dict[str, OwnTask]:
-    """A plugin's task needs no entry of its own."""
-    return dict.fromkeys(read_plugins(profile.plugins).tasks, OwnTask()) | profile.tasks
+def user_tasks(profile: Profile) -> dict[str, UserTask]:
+    """Return the tasks of params.yaml and of its plugins. A plugin's task needs no entry in params.yaml."""
+    return dict.fromkeys(read_plugins(profile.plugins)["TASKS"], UserTask()) | profile.tasks
 
 
 def known_tasks(profile: Profile) -> dict[str, Task]:
-    return catalogue().tasks | {
-        name: Task(own=True, kind="classification", columns={task.title or name: Column(metric="accuracy")})
-        for name, task in own_tasks(profile).items()
-    }
+    """Return the catalogue's tasks, and a placeholder for each of the user's, whose file has not been read yet."""
+    tasks = dict(catalogue().tasks)
+    for name, task in user_tasks(profile).items():
+        column = Column(metric=task.metric or "accuracy", options=task.options)
+        tasks[name] = Task(own=True, kind="classification", columns={task.title or name: column})
+    return tasks
 
 
 def tasks_of(profile: Profile, study: Study, names: list[str]) -> dict[str, Task]:
-    """With the columns that the study's paper gives them."""
-    known, own = known_tasks(profile), catalogue().papers[study.paper].columns
-    return {name: known[name].model_copy(update={"columns": own.get(name, known[name].columns)}) for name in names}
+    """Return these tasks, with the columns that the study's paper gives them."""
+    known, columns = known_tasks(profile), paper(study.paper).columns
+    return {name: known[name].model_copy(update={"columns": columns.get(name, known[name].columns)}) for name in names}
+
+
+def prompted_tasks(study: Study) -> list[str]:
+    """Return the study's tasks that are answered from a prompt, with no fine-tuning."""
+    known = catalogue().tasks
+    return [name for name in study.tasks + study.optional_tasks if name in known and known[name].prompted]
 
 
 def source_of(tasks: Iterable[Task], name: str) -> Source:
-    """A source, with only the files that these tasks read. One that serves only to count overlap is not downloaded
-    to join a user's own files.
+    """Return a source with only the files that these tasks read.
+
+    A prompted task's training file serves only to count overlap, so it is not downloaded to join the user's own files.
     """
-    source, used = catalogue().sources[name], set()
-    own = own_files(source)
-    for task in (task for task in tasks if task.source == name):
-        used |= {split.file for split in task.dev + task.test}
-        used |= {split.file for split in task.train if not task.prompted or not own or split.file in own}
+    source = catalogue().sources[name]
+    at_hand = files_in_data_folder(source)
+    used = set()
+    for task in tasks:
+        if task.source == name:
+            used |= {split.file for split in task.dev + task.test}
+            used |= {split.file for split in task.train if not task.prompted or not at_hand or split.file in at_hand}
     return source.model_copy(update={"files": {file: sha for file, sha in source.files.items() if file in used}})
 
 
 def optional_files(tasks: Iterable[Task]) -> list[str]:
-    """Test sets that a development set can stand in for."""
-    files = [(task.dev and task.test, task.train + task.dev) for task in tasks]
-    return sorted({s.file for spare, _ in files for s in spare} - {s.file for _, needed in files for s in needed})
+    """Return the test files for which a development set can stand in."""
+    replaceable, needed = set(), set()
+    for task in tasks:
+        needed |= {split.file for split in task.train + task.dev}
+        if task.dev:
+            replaceable |= {split.file for split in task.test}
+    return sorted(replaceable - needed)
 
 
 def perplexity_columns(layout: Paper) -> dict[str, PerplexityColumn]:
@@ -65,19 +88,45 @@ def perplexity_columns(layout: Paper) -> dict[str, PerplexityColumn]:
     return {name: layout.perplexities[name] for name in columns if name in layout.perplexities}
 
 
-def available_columns(tasks: dict[str, Task], paper: Paper) -> list[str]:
-    """An average exists only when all of its parts do: one over fewer tasks would be another number."""
-    columns = [column for task in tasks.values() for column in task.columns]
-    for average, parts in paper.averages.items():
-        if set(parts) <= set(columns):
-            columns.append(average)
-    return columns
+def evaluator_columns() -> dict[str, str]:
+    """Return the columns that a study can ask an evaluator for under `columns`, with the name of each one's metric."""
+    evaluators = registry.records("EVALUATORS").values()
+    return {column: metric for evaluator in evaluators for column, metric in evaluator.columns.items()}
 
 
-def column_of(name: str, tasks: dict[str, Task], paper: Paper) -> str:
-    """The column that stands for a task. Any other name is taken for a column already."""
+def column_metrics(tasks: dict[str, Task], layout: Paper) -> dict[str, str]:
+    """Return every column that a study with these tasks fills, with the name of its metric.
+
+    An average exists only when all of its parts do, since one over fewer tasks would be another number.
+    """
+    metrics = {name: column.metric for task in tasks.values() for name, column in task.columns.items()}
+    for average, parts in layout.averages.items():
+        if set(parts) <= metrics.keys():
+            metrics[average] = metrics[parts[0]]
+    metrics |= {name: column.metric for name, column in perplexity_columns(layout).items()}
+    offered = evaluator_columns()
+    return metrics | {name: offered[name] for name in layout.tables[layout.ablation].columns if name in offered}
+
+
+def comparable_columns(tasks: dict[str, Task], layout: Paper) -> list[str]:
+    """Return the names that a claim or a sweep may give as its column: the tasks, and all columns but lengths."""
+    metrics = column_metrics(tasks, layout)
+    return [*tasks, *(name for name in metrics if registry.record("METRICS", metrics[name]).form != "length")]
+
+
+def column_of(name: str, tasks: dict[str, Task], layout: Paper) -> str:
+    """Return the column that stands for a task. Any other name is taken to be a column already."""
     if name not in tasks:
         return name
-    columns = list(tasks[name].columns)
-    whole = [average for average, parts in paper.averages.items() if parts == columns]
-    return columns[0] if tasks[name].columns[columns[0]].main or not whole else whole[0]
+    columns = tasks[name].columns
+    first = next(iter(columns))
+    averages = [average for average, parts in layout.averages.items() if parts == list(columns)]
+    return first if columns[first].main or not averages else averages[0]
+
+
+def with_parts_of_averages(columns: Iterable[str], layout: Paper) -> set[str]:
+    expanded = set(columns)
+    for average, parts in reversed(layout.averages.items()):
+        if average in expanded:
+            expanded.update(parts)
+    return expanded

@@ -1,89 +1,117 @@
-"""Plugins: modules of the workspace that add position schemes, objectives and tasks.
+"""Plugins: the user's modules that add parts of a model, optimisers, objectives, tasks, metrics and evaluators.
 
-What one adds is read from its syntax tree, so settings are checked without running it, and without torch.
+The names that a plugin adds are read from its syntax tree, so most settings can be checked without importing torch.
 """
 
 import ast
 import sys
-from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.common.errors import UserError, one_of, require
-from pipeline.config.code import source_file, syntax_tree
-from pipeline.config.params import load_params
+from pipeline.config.modules import is_ours, listed_plugins, module_name, source_file, syntax_tree
+from pipeline.config.plugin_files import watch
 
-TABLES = ("POSITIONS", "OBJECTIVES", "TASKS")
+# In these, a value is the name of a class or a function.
+CODE_TABLES = ("POSITIONS", "NORMS", "FEED_FORWARDS", "ATTENTIONS", "BLOCKS", "OPTIMIZERS", "OBJECTIVES", "TASKS")
+RECORD_TABLES = ("FAMILIES", "METRICS", "EVALUATORS")  # the module is imported to get a value
+TABLES = CODE_TABLES + RECORD_TABLES
+
+Plugins = dict[str, dict[str, str]]  # by table and then by name: "module:attribute"
 
 
-@dataclass(frozen=True)
-class Plugins:
-    """Each maps a name to "module:attribute"."""
-
-    positions: dict[str, str] = field(default_factory=dict)
-    objectives: dict[str, str] = field(default_factory=dict)
-    tasks: dict[str, str] = field(default_factory=dict)
+class Declaration(NamedTuple):
+    table: str
+    name: str
+    attribute: str  # of the module: a class, a function, or the table itself if it holds records
 
 
 def read_plugins(entries: list[str]) -> Plugins:
-    """An entry is a module's name, or its file's path in the workspace."""
-    found = Plugins()
+    """Return what these plugins add. An entry is a module's name, or its file's path in the workspace."""
+    plugins: Plugins = {table: {} for table in TABLES}
     for entry in entries:
-        module = entry.removeprefix("./").removesuffix(".py").replace("/", ".")
-        named = all(part.isidentifier() for part in module.split("."))
-        require(
-            named, f"plugins has '{entry}',", "which is no name of a Python module, such as rotary or my/rotary.py."
-        )
+        module = module_name(entry)
+        if not all(part.isidentifier() for part in module.split(".")):
+            raise UserError(
+                f"plugins has '{entry}', which is no name of a Python module, such as rotary or my/rotary.py."
+            )
         path = source_file(module)
-        if not path or module.partition(".")[0] in ("pipeline", "stages"):
-            raise UserError(f"plugins has '{entry}', but {module.replace('.', '/')}.py is not in the workspace.")
-        declared = _declared(path)
-        require(declared, str(path), 'adds nothing. End it with a line such as POSITIONS = {"rotary": Rotary}.')
-        for table, name, attribute in declared:
-            own = getattr(found, table.lower())
-            require(name not in own, str(path), f"adds '{name}' to {table}, and so does {own.get(name)}. Rename one.")
-            own[name] = f"{module}:{attribute}"
-    return found
+        if not path or is_ours(module):
+            raise UserError(
+                f"plugins has '{entry}', but {module.replace('.', '/')}.py is not in the workspace or installed."
+            )
+        declarations = _declarations(path)
+        require(declarations, str(path), 'adds nothing. End it with a line such as POSITIONS = {"rotary": Rotary}.')
+        for table, name, attribute in declarations:
+            if name in plugins[table]:
+                raise UserError(f"{path} adds '{name}' to {table}, and so does {plugins[table][name]}. Rename one.")
+            plugins[table][name] = f"{module}:{attribute}"
+    return plugins
 
 
-def _declared(path: Path) -> list[tuple[str, str, str]]:
-    found = []
+def _declarations(path: Path) -> list[Declaration]:
     tree = syntax_tree(path)
-    uses = [node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in TABLES]
-    for use in (use for n, use in enumerate(uses) if use.id in (other.id for other in uses[:n])):
-        raise UserError(f"{path}, line {use.lineno}: {use.id} is read without running it, so write it out once.")
-    for node in tree.body:
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            table = ast.unparse(node.targets[0] if isinstance(node, ast.Assign) else node.target)
-            pairs = zip(node.value.keys, node.value.values, strict=True) if isinstance(node.value, ast.Dict) else None
-            for key, value in (pairs or [(None, None)]) if table in TABLES else []:
-                if not (isinstance(key, ast.Constant) and isinstance(key.value, str) and isinstance(value, ast.Name)):
-                    raise UserError(f'{path}, line {node.lineno}: write {table} out, as {{"my-name": MyName}}.')
-                found.append((table, key.value, value.id))
-    return found
+    mentioned = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id in TABLES:
+            if node.id in mentioned:
+                raise UserError(
+                    f"{path}, line {node.lineno}: {node.id} is read without running it, so write it out once."
+                )
+            mentioned.add(node.id)
+    declarations = []
+    for statement in tree.body:
+        if isinstance(statement, ast.Assign | ast.AnnAssign):
+            table = ast.unparse(statement.targets[0] if isinstance(statement, ast.Assign) else statement.target)
+            if table in TABLES:
+                declarations += _entries(table, statement.value, f"{path}, line {statement.lineno}")
+    return declarations
 
 
-def listed(table: str, name: str) -> str:
-    """Only the workspace's params.yaml says which code to run: a model's folder never does."""
-    path = Path("params.yaml")
-    own: dict[str, str] = getattr(read_plugins(load_params(path).plugins if path.exists() else []), table)
+def _entries(table: str, literal: ast.expr | None, place: str) -> list[Declaration]:
+    not_written_out = UserError(f'{place}: write {table} out, as {{"my-name": MyName}}.')
+    if not isinstance(literal, ast.Dict):
+        raise not_written_out
+    entries = []
+    for key, value in zip(literal.keys, literal.values, strict=True):
+        if not (isinstance(key, ast.Constant) and isinstance(key.value, str)):
+            raise not_written_out
+        if table in RECORD_TABLES:
+            entries.append(Declaration(table, key.value, table))
+        elif isinstance(value, ast.Name):
+            entries.append(Declaration(table, key.value, value.id))
+        else:
+            raise not_written_out
+    return entries
+
+
+def of_workspace() -> Plugins:
+    """Return what the plugins of params.yaml add. Only that file says which code to run, never a model's folder."""
+    return read_plugins(listed_plugins())
+
+
+def target_of(table: str, name: str) -> str:
+    """Return "module:attribute" for a class or a function that a plugin adds."""
+    added = of_workspace()[table]
     advice = "in a plugin that params.yaml lists. Run this in the workspace that has it"
-    one_of(name, own, f"One of the model's {table}", advice)
-    return own[name]
+    one_of(name, added, f"One of the model's {table.lower()}", advice)
+    return added[name]
 
 
 def load(target: str) -> Any:
+    """Import "module:attribute" from a plugin."""
     name, _, attribute = target.partition(":")
     path = source_file(name)
     assert path
     folder = path.parents[name.count(".") + (path.name == "__init__.py")]
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+    watch(target, others={declared.attribute for declared in _declarations(path)} - {attribute})
     try:
         module = import_module(name)
     except ImportError as error:
         raise UserError(f"{path} cannot be imported ({error}). Mend it, or install what it needs.") from None
-    same = Path(getattr(module, "__file__", None) or "").resolve() == path
-    require(same, str(path), "has the name of another Python module. Rename it.")
+    is_that_file = Path(getattr(module, "__file__", None) or "").resolve() == path.resolve()
+    require(is_that_file, str(path), "has the name of another Python module. Rename it.")
     return getattr(module, attribute)

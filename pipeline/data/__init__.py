@@ -1,1 +1,1 @@
-"""Sources, corpora, tasks, probes, tokenizers and token stores."""
+"""Corpora, tasks, tokenizers and token stores: everything between a source file and a batch of token ids."""

@@ -1,7 +1,7 @@
-"""How many of a test text's 8-grams are in a training text (GPT-2, section 4).
+"""Count how many 8-grams of a test text also occur in a training text (GPT-2, section 4).
 
-Words are lower-case runs of letters and digits, so punctuation counts as a space. An 8-gram may cross lines but not
-documents, and each occurrence counts.
+Words are lower-cased runs of letters and digits, so punctuation counts as a space. An 8-gram may cross lines but not
+documents, and every occurrence counts.
 """
 
 import re
@@ -11,16 +11,16 @@ from dataclasses import dataclass
 
 from rbloom import Bloom
 
-N = 8
-FALSE_POSITIVES = 1e-8
+NGRAM_WORDS = 8
+FALSE_POSITIVE_RATE = 1e-8
 WORD = re.compile(r"[^\W_]+")
-Documents = Iterable[Iterable[str]]  # each as parts that end between words
+Documents = Iterable[Iterable[str]]  # Each document comes as chunks that end between words.
 
 
 @dataclass(frozen=True)
 class Overlap:
-    ngrams: int
-    found: int
+    ngrams: int  # The number of 8-grams in the test text.
+    found: int  # How many of those are in the training text.
 
     @property
     def percent(self) -> float:
@@ -28,22 +28,33 @@ class Overlap:
 
 
 def ngrams_of(documents: Documents) -> Iterator[str]:
-    for parts in documents:
+    """Yield every 8-gram of the documents, as its words joined by spaces."""
+    for chunks in documents:
         words: list[str] = []
-        for part in parts:
-            words = words[1 - N :] + WORD.findall(unicodedata.normalize("NFC", part).lower())
-            yield from (" ".join(words[start : start + N]) for start in range(len(words) - N + 1))
+        for chunk in chunks:
+            carried_over = words[-(NGRAM_WORDS - 1) :]
+            words = carried_over + WORD.findall(unicodedata.normalize("NFC", chunk).lower())
+            for start in range(len(words) - NGRAM_WORDS + 1):
+                yield " ".join(words[start : start + NGRAM_WORDS])
 
 
-def remember(read: Callable[[], Documents]) -> Bloom:
-    """A filter of about five bytes for each 8-gram. The text is read twice: first to size it."""
-    seen = Bloom(max(1000, sum(1 for _ in ngrams_of(read()))), FALSE_POSITIVES)
+def build_ngram_filter(read: Callable[[], Documents]) -> Bloom:
+    """Return a Bloom filter of a training text's 8-grams, which takes about five bytes for each.
+
+    `read` is called twice, because the 8-grams are first counted to size the filter.
+    """
+    ngram_count = sum(1 for _ in ngrams_of(read()))
+    seen = Bloom(max(1000, ngram_count), FALSE_POSITIVE_RATE)
     seen.update(ngrams_of(read()))
     return seen
 
 
 def overlap(seen: Bloom, documents: Documents) -> Overlap:
-    ngrams = found = 0
+    """Count the documents' 8-grams, and those that are in the filter `seen`."""
+    total = 0
+    matches = 0
     for ngram in ngrams_of(documents):
-        ngrams, found = ngrams + 1, found + (ngram in seen)
-    return Overlap(ngrams, found)
+        total += 1
+        if ngram in seen:
+            matches += 1
+    return Overlap(total, matches)

@@ -1,1 +1,1 @@
-"""One attention, one block, and a short module for each family."""
+"""The models: one attention layer, one Transformer block, and a folder for each family."""

@@ -1,51 +1,86 @@
-"""Multi-head self-attention. d is the width of a head."""
+"""Multi-head self-attention (Vaswani et al., 2017, section 3.2).
 
-import torch.nn.functional as F
+Axes: B batch, H heads, T queries, K keys, D model width, d head width.
+"""
+
+import math
+
 from torch import Tensor, nn
 
-from pipeline.config.settings import Model
-from pipeline.models.hardware import by_hand
-from pipeline.models.mixing import ByPosition, mix, plain_weights
-from pipeline.models.positions.base import Positions, per_head
-from pipeline.models.span import Cache, Span
+from pipeline.config.settings import ModelConfig
+from pipeline.models.attention_inputs import AttentionMask, KVCache
+from pipeline.models.kernels.position_bias import PositionBias, dense_bias
+from pipeline.models.kernels.projections import project_qkv
+from pipeline.models.kernels.sdpa import attention
+from pipeline.models.positions.base import Positions, head_width
+from pipeline.models.positions.clamping import clamp_correction, needs_clamping
+
+
+def plain_weights(q: Tensor, k: Tensor, position_bias: PositionBias, additive_mask: Tensor) -> Tensor:
+    """Return the attention weights [B, H, T, K] as the papers write them: softmax((q k' + bias) / sqrt(d) + mask).
+
+    The output of attention is `plain_weights(...) @ v`. `kernels.sdpa.attention` computes the same faster.
+    """
+    bias = dense_bias(position_bias)
+    scores = q @ k.mT
+    if bias is not None:
+        scores = scores + bias
+    return (scores / math.sqrt(q.size(-1)) + additive_mask).softmax(-1)
 
 
 class Attention(nn.Module):
-    def __init__(self, config: Model, positions: Positions, bias: bool) -> None:
+    """The attention layer of every Transformer family. The families differ in the `positions` that they give it."""
+
+    def __init__(self, config: ModelConfig, positions: Positions, bias: bool) -> None:
         super().__init__()
-        self.heads, self.positions = config.heads, positions
+        self.heads = config.heads
+        self.positions = positions
         self.dropout = config.dropout if config.attention_dropout is None else config.attention_dropout
-        self.qkv = nn.Linear(config.width, 3 * config.heads * per_head(config), bias)
-        self.out = nn.Linear(config.heads * per_head(config), config.width, bias)
+        self.qkv = nn.Linear(config.width, 3 * config.heads * head_width(config), bias)
+        self.out = nn.Linear(config.heads * head_width(config), config.width, bias)
 
     def forward(
-        self, x: Tensor, context: Tensor | None = None, span: Span | None = None, cache: Cache | None = None
+        self, x: Tensor, context: Tensor | None = None, mask: AttentionMask | None = None, cache: KVCache | None = None
     ) -> Tensor:
-        """Queries come from x, and keys and values from `context`, which by default is x.
+        """Attend from x [B, T, D] to `context` [B, K, D], which is x by default.
 
-        With no `span`, a position sees itself and what precedes it. A `cache` that holds anything takes one position.
+        Without a `mask`, attention is causal. Once `cache` holds keys, x must be a single position.
         """
-        q, k, v, by_position = self._terms(x, context, span)
-        k, v = cache.extend(self, k, v) if cache else (k, v)
-        mixed = mix(q, k, v, by_position, span.hidden(v.dtype) if span else None, self.dropout * self.training)
-        if span and span.blind is not None:
-            mixed = mixed * ~span.blind
-        return self.out(mixed.transpose(1, 2).flatten(2))
+        q, k, v, position_bias = self._qkv_and_bias(x, context, mask, cache)
+        y = self.attend(q, k, v, position_bias, mask.additive_mask(v.dtype) if mask else None)  # [B, H, T, d]
+        if mask and mask.fully_masked_rows is not None:
+            # The additive mask lets these queries see every key, so their outputs must be zeroed.
+            output_mask = ~mask.fully_masked_rows
+            y = y * output_mask
+        return self.out(y.transpose(1, 2).flatten(2))
 
-    def weights(self, x: Tensor, context: Tensor | None, span: Span) -> Tensor:
-        """[B, H, T, K]: what `forward` mixes the values with."""
-        q, k, _, by_position = self._terms(x, context, span)
-        return plain_weights(q, k, by_position, span.hidden(q.dtype))
+    def project(self, x: Tensor, context: Tensor | None) -> tuple[Tensor, ...]:
+        return project_qkv(self.qkv, x, context)
 
-    def _terms(self, x: Tensor, context: Tensor | None, span: Span | None) -> tuple[Tensor, Tensor, Tensor, ByPosition]:
-        q, k, v = (each.unflatten(-1, (self.heads, -1)).transpose(1, 2) for each in self._project(x, context))
-        return *self.positions.on_queries_and_keys(q, k), v, self.positions.scores(q, span) if span else None
+    def attend(
+        self, q: Tensor, k: Tensor, v: Tensor, position_bias: PositionBias, additive_mask: Tensor | None
+    ) -> Tensor:
+        return attention(q, k, v, position_bias, additive_mask, self.dropout if self.training else 0.0)
 
-    def _project(self, x: Tensor, context: Tensor | None) -> tuple[Tensor, ...]:
-        """No queries for the memory. A GPU is faster with few products, and a CPU with none to cut up afterwards."""
-        if context is None and not by_hand(x):
-            return self.qkv(x).chunk(3, -1)
-        weights = self.qkv.weight.chunk(3)
-        biases = [None] * 3 if self.qkv.bias is None else self.qkv.bias.chunk(3)
-        context = x if context is None else context
-        return tuple(map(F.linear, (x, context, context), weights, biases))
+    def weights(self, x: Tensor, context: Tensor | None, mask: AttentionMask) -> Tensor:
+        """Return the attention weights [B, H, T, K] that `forward` applies to the values."""
+        q, k, _, position_bias = self._qkv_and_bias(x, context, mask)
+        return plain_weights(q, k, position_bias, mask.additive_mask(q.dtype))
+
+    def _qkv_and_bias(
+        self, x: Tensor, context: Tensor | None, mask: AttentionMask | None, cache: KVCache | None = None
+    ) -> tuple[Tensor, Tensor, Tensor, PositionBias]:
+        """Return the queries, keys and values by head, and the position bias, with the position scheme applied."""
+        q, k, v = map(self._split_heads, self.project(x, context))
+        if cache:  # it holds the keys before the position scheme, which counts positions by their number
+            k, v = cache.extend(self, k, v)
+        encoded_q, encoded_k = self.positions.on_queries_and_keys(q, k)
+        position_bias = self.positions.scores(q, mask) if mask else None
+        if mask and needs_clamping(self.positions, mask):
+            correction = clamp_correction(self.positions, q, k, mask)
+            position_bias = correction + position_bias if isinstance(position_bias, Tensor) else correction
+        return encoded_q, encoded_k, v, position_bias
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        """Reshape [B, T, H * d] to [B, H, T, d]."""
+        return x.unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -1,4 +1,7 @@
-"""What every family offers. Axes: B batch, T time, D width, H heads, V vocabulary."""
+"""The interface that every model family implements, and `build_model`, which builds and initialises a model.
+
+Axes: B batch, T time, D model width, H heads, V vocabulary.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -6,91 +9,135 @@ from torch import Tensor, nn
 
 from pipeline.common.hashing import derive_seed
 from pipeline.config import registry
-from pipeline.config.settings import Model
-from pipeline.models import onednn
-from pipeline.models.hardware import sent
-from pipeline.models.softmax import summed_in_chunks
-from pipeline.models.span import Cache, Memory, Reach
+from pipeline.config.parts import Part, plugin_parts
+from pipeline.config.settings import ModelConfig
+from pipeline.models.attention_inputs import KVCache, Memory, SegmentOptions
+from pipeline.models.initial_values import InitialValues
+from pipeline.models.kernels import onednn
+from pipeline.models.kernels.cross_entropy import chunked_cross_entropy
+from pipeline.models.kernels.devices import to_device
 
-Output = tuple[Tensor, Tensor, Tensor | None]  # the input, weight and bias of the layer that gives the logits
-SHAPES_COMPILED = 64  # at most. A memory has another with each segment until it is full
+OutputLayer = tuple[Tensor, Tensor, Tensor | None]  # the input, weight and bias of the layer that gives the logits
+
+# The most input shapes that a block is compiled for. A memory has a new shape with each segment until it is full.
+MAX_COMPILED_SHAPES = 64
 
 
 class LanguageModel(nn.Module):
-    """`forward` maps tokens [B, T] to states [B, T, state_width]. Padding goes on the right.
+    """The base class of every family. `forward` maps tokens [B, T] to states [B, T, state_width].
 
-    Whatever belongs to layer n is kept under `layers[n]`; the rest counts as embeddings when layers are
-    transferred.
+    Padding goes on the right. The parameters of layer n must be under `layers[n]`: when fine-tuning transfers only
+    some layers, everything outside `layers` counts as embeddings.
     """
 
     state_width: int
     layers: nn.ModuleList
-    memory_rows = 0  # the axis of a memory's tensors that runs over the batch
+    memory_batch_axis = 0  # the axis of the memory's tensors that runs over the batch
     compiled = False
 
-    def __init__(self, config: Model, vocabulary: int) -> None:
+    def __init__(self, config: ModelConfig, vocabulary: int) -> None:
         super().__init__()
-        self.config, self.vocabulary = config, vocabulary
+        self.config = config
+        self.vocabulary = vocabulary
+        # A plugin's layer may mix neighbouring positions, so it always gets whole sequences: no KV cache, no packing.
+        self.has_plugin_layers = bool(config.feed_forward or config.attention or config.block) or (
+            Part("norm", config.norm).is_plugin
+        )
 
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
-    def read(self, tokens: Tensor, memory: Memory, reach: Reach) -> tuple[Tensor, Memory]:
-        """One segment of a longer text: its states, and what to carry on. By default that is nothing."""
-        return self(tokens)[:, -(reach.last or 0) :], []
+    def forward_segment(self, tokens: Tensor, memory: Memory, options: SegmentOptions) -> tuple[Tensor, Memory]:
+        """Return the states of one segment of a longer text, and the memory for the next. By default it is empty."""
+        return options.final_states(self(tokens)), []
 
-    def next_state(self, tokens: Tensor, cache: Cache, length: int) -> Tensor:
-        """The last state [B, state_width] of a text that has grown by one token since `cache` was last passed.
+    def next_state(self, tokens: Tensor, cache: KVCache, length: int) -> Tensor:
+        """Return the last state [B, state_width] of a text that has grown by one token since the last call.
 
-        By default, and once a window has to slide, the last `length` tokens are read afresh.
+        This default ignores `cache` and reads the last `length` tokens again. Families that use the cache fall back
+        on it when the text outgrows their context window.
         """
         return self(tokens[:, -length:])[:, -1]
 
-    def _read_on(self, tokens: Tensor, cache: Cache, reach: Reach) -> Tensor:
-        states, cache.memory = self.read(tokens[:, cache.tokens :], cache.memory, reach)
+    def _next_state_from_memory(self, tokens: Tensor, cache: KVCache, options: SegmentOptions) -> Tensor:
+        """Implement `next_state` for a family with a memory, by reading only the tokens that are new."""
+        states, cache.memory = self.forward_segment(tokens[:, cache.tokens :], cache.memory, options)
         cache.tokens = tokens.size(1)
         return states[:, -1]
 
-    def adapt(self, recompute: bool, compiled: bool = False) -> None:
-        """A block at a time: all share one compiled graph, and the names of the weights stay."""
+    def configure_blocks(self, recompute: bool, compiled: bool = False) -> None:
+        """Set activation checkpointing (`recompute`) and torch.compile (`compiled`) for the Transformer blocks.
+
+        Compiling each block in place lets all blocks share one graph, and keeps the names of the weights.
+        """
         self.compiled = compiled
         if compiled:
-            onednn.use(False)  # compiled code cannot leave it for fused attention
-            torch.compiler.reset()  # or the shapes of a worker's earlier jobs would count towards the limit
-            torch._dynamo.config.recompile_limit = SHAPES_COMPILED
-        for block in (layer for layer in self.layers if hasattr(layer, "recompute")):
+            onednn.use(False)  # compiled code cannot switch it off around fused attention, which it slows down
+            torch.compiler.reset()  # otherwise the shapes of a worker's earlier jobs would count towards the limit
+            torch._dynamo.config.recompile_limit = MAX_COMPILED_SHAPES
+        blocks = [layer for layer in self.layers if hasattr(layer, "recompute")]
+        for block in blocks:
             block.recompute = recompute  # type: ignore[assignment]
             if compiled:
                 block.compile(dynamic=False)
 
-    def output(self, states: Tensor) -> Output:
+    def output(self, states: Tensor) -> OutputLayer:
+        """Return the input, weight and bias of the output layer, from which logits and losses are computed."""
         raise NotImplementedError
 
     def logits(self, states: Tensor) -> Tensor:
+        """Return the logits [..., V] of states [..., state_width]."""
         return F.linear(*self.output(states))
 
     def losses(self, states: Tensor, targets: Tensor) -> Tensor:
-        """Nats for each of the states [N, state_width]."""
-        return F.cross_entropy(self.logits(states), sent(targets, states.device), reduction="none")
+        """Return the cross-entropy [N], in nats, of states [N, state_width] against targets [N]."""
+        return F.cross_entropy(self.logits(states), to_device(targets, states.device), reduction="none")
 
     def total_loss(self, states: Tensor, targets: Tensor) -> Tensor:
-        """The sum of `losses`, which never holds the logits of all the states at once."""
-        return summed_in_chunks(*self.output(states), targets, self.compiled)
+        """Return the sum of `losses`, without holding the logits of all states at once."""
+        return chunked_cross_entropy(*self.output(states), targets, self.compiled)
 
-    def draw(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
+    def init_weights(self, name: str, parameter: Tensor, generator: torch.Generator) -> None:
+        """Initialise one parameter in place. `build_model` calls this with a generator for each parameter."""
         if parameter.dim() > 1:
             parameter.normal_(0, self.config.init_std, generator=generator)
-        else:
-            parameter.fill_(0 if "bias" in name else 1)  # or a norm's gain
+        elif "bias" in name:
+            parameter.fill_(0)
+        else:  # the gain of a norm
+            parameter.fill_(1)
 
 
-def build_model(config: Model, vocabulary: int, seed: int) -> LanguageModel:
-    """Each tensor is drawn from the seed and its own name, so rows start alike wherever their shapes agree."""
-    model: LanguageModel = registry.family(config.family)(config, vocabulary)
+def build_model(config: ModelConfig, vocabulary: int, seed: int) -> LanguageModel:
+    """Build a model of the family `config.family`, and initialise its weights.
+
+    Each parameter is drawn from the seed and its name, so two runs of an ablation start with the same values wherever
+    their shapes agree. Initial values that a module sets itself are kept. If they are random, they follow the seed too.
+    """
+    family = Part("family", config.family)
+    registry.load(family.target)  # so that what a plugin does as it is imported is not taken for initial values
+    initial_values = InitialValues(watch_layers=any(part.setting != "positions" for part in plugin_parts(config)))
+    with torch.random.fork_rng(devices=[]), initial_values:
+        torch.default_generator.manual_seed(derive_seed(seed, "own initial values"))
+        model: LanguageModel = family.build(config.options, config, vocabulary)
+    already_initialised = initial_values.self_initialised(model)
     for name, parameter in model.named_parameters():
-        model.draw(name, parameter.data, torch.Generator().manual_seed(derive_seed(seed, "weights", name)))
+        if name not in already_initialised:
+            # A plugin's feed-forward layer starts like the usual one, where its matrices have the same names.
+            usual_name = name.replace(".feed_forward.", ".") if config.feed_forward else name
+            generator = torch.Generator().manual_seed(derive_seed(seed, "weights", usual_name))
+            model.init_weights(name, parameter.data, generator)
     return model
+
+
+def model_without_weights(config: ModelConfig, vocabulary: int) -> LanguageModel:
+    """Build a model on PyTorch's meta device, where it has shapes and takes no memory."""
+    with torch.device("meta"):
+        return Part("family", config.family).build(config.options, config, vocabulary)
+
+
+def parameters_of(config: ModelConfig, vocabulary: int) -> int:
+    return count_parameters(model_without_weights(config, vocabulary))
 
 
 def count_parameters(model: nn.Module) -> int:

@@ -1,50 +1,80 @@
-"""The Transformer block."""
+"""The Transformer block, and the choice of its activation, feed-forward layer and attention."""
 
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from pipeline.config.settings import Model
+from pipeline.config.parts import Part
+from pipeline.config.settings import ModelConfig
 from pipeline.models.attention import Attention
-from pipeline.models.dropout import Dropout
-from pipeline.models.hardware import by_hand
-from pipeline.models.span import Cache, Span
+from pipeline.models.attention_inputs import AttentionMask, KVCache
+from pipeline.models.kernels.dropout import Dropout
+from pipeline.models.kernels.projections import activate_and_project
+from pipeline.models.norms import build_norm
+from pipeline.models.positions.base import Positions
 
-WIDE = 512  # from here on, a CPU works GELU out again sooner than keep its output: it is little beside the matrices
+
+def build_activation(config: ModelConfig, own: nn.Module) -> nn.Module:
+    """Return the activation that the settings choose, or else the family's `own`. SwiGLU's gate is part of `Block`."""
+    return {"": own, "gelu": nn.GELU("tanh"), "relu": nn.ReLU(), "swiglu": nn.SiLU()}[config.activation]
+
+
+def build_block(
+    config: ModelConfig, positions: Positions, bias: bool, activation: nn.Module, epsilon: float = 1e-5
+) -> "Block":
+    """Build one layer, with a plugin's attention or block if the settings name one. `bias` is that of attention."""
+    if config.attention:
+        attention = Part("attention", config.attention).build(config.options, config, positions, bias)
+    else:
+        attention = Attention(config, positions, bias)
+    if config.block:
+        return Part("block", config.block).build(config.options, config, attention, activation, epsilon)
+    return Block(config, attention, activation, epsilon)
 
 
 class Block(nn.Module):
-    """Each norm follows its residual sum, or with `pre_norm` opens its branch."""
+    """Attention and a feed-forward network, each with a residual connection and a norm.
 
-    def __init__(self, config: Model, attention: Attention, activation: nn.Module, epsilon: float = 1e-5) -> None:
+    The block is post-norm, or pre-norm if `config.pre_norm` is set.
+    """
+
+    def __init__(self, config: ModelConfig, attention: Attention, activation: nn.Module, epsilon: float = 1e-5) -> None:
         super().__init__()
-        self.attention, self.activation, self.pre_norm = attention, activation, config.pre_norm
-        self.attention_norm = nn.LayerNorm(config.width, epsilon)
-        self.up = nn.Linear(config.width, config.inner)
-        self.down = nn.Linear(config.inner, config.width)
-        self.feed_forward_norm = nn.LayerNorm(config.width, epsilon)
+        self.attention = attention
+        self.activation = activation
+        self.pre_norm = config.pre_norm
+        self.attention_norm = build_norm(config, epsilon)
+        self.feed_forward: nn.Module | None = None
+        if config.feed_forward:
+            self.feed_forward = Part("feed_forward", config.feed_forward).build(config.options, config)
+        else:
+            self.gate = nn.Linear(config.width, config.inner) if config.activation == "swiglu" else None
+            self.up = nn.Linear(config.width, config.inner)
+            self.down = nn.Linear(config.inner, config.width)
+        self.feed_forward_norm = build_norm(config, epsilon)
         self.dropout = Dropout(config.dropout)
-        self.smooth = any(isinstance(each, nn.GELU) for each in activation.modules())  # ReLU keeps one tensor anyway
-        self.recompute = False  # the activations in the backward pass, in place of keeping them
+        self.recompute = False  # whether to use activation checkpointing; `LanguageModel.configure_blocks` sets it
 
     def forward(
-        self, x: Tensor, context: Tensor | None = None, span: Span | None = None, cache: Cache | None = None
+        self, x: Tensor, context: Tensor | None = None, mask: AttentionMask | None = None, cache: KVCache | None = None
     ) -> Tensor:
+        """Transform x [B, T, D]. The other arguments are those of `Attention.forward`."""
         if self.recompute and self.training:
-            return checkpoint(self._both, x, context, span, cache, use_reentrant=False)
-        return self._both(x, context, span, cache)
+            return checkpoint(self.sublayers, x, context, mask, cache, use_reentrant=False)
+        return self.sublayers(x, context, mask, cache)
 
-    def _both(self, x: Tensor, context: Tensor | None, span: Span | None, cache: Cache | None) -> Tensor:
+    def sublayers(self, x: Tensor, context: Tensor | None, mask: AttentionMask | None, cache: KVCache | None) -> Tensor:
         if self.pre_norm:
-            context = None if context is None else self.attention_norm(context)
-            x = x + self.dropout(self.attention(self.attention_norm(x), context, span, cache))
-            return x + self._feed_forward(self.feed_forward_norm(x))
-        x = self.attention_norm(x + self.dropout(self.attention(x, context, span, cache)))
-        return self.feed_forward_norm(x + self._feed_forward(x))
+            if context is not None:
+                context = self.attention_norm(context)
+            x = x + self.dropout(self.attention(self.attention_norm(x), context, mask, cache))
+            return x + self.dropout(self.mlp(self.feed_forward_norm(x)))
+        x = self.attention_norm(x + self.dropout(self.attention(x, context, mask, cache)))
+        return self.feed_forward_norm(x + self.dropout(self.mlp(x)))
 
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        if x.size(-1) >= WIDE and self.training and by_hand(x) and self.smooth:
-            return self.dropout(checkpoint(self._narrow, self.up(x), use_reentrant=False))
-        return self.dropout(self._narrow(self.up(x)))
-
-    def _narrow(self, inner: Tensor) -> Tensor:
-        return self.down(self.activation(inner))
+    def mlp(self, x: Tensor) -> Tensor:
+        """Apply the feed-forward network: a plugin's, SwiGLU (Shazeer, 2020), or down(activation(up(x)))."""
+        if self.feed_forward is not None:
+            return self.feed_forward(x)
+        if self.gate is not None:
+            return self.down(self.activation(self.gate(x)) * self.up(x))
+        return activate_and_project(self.up(x), self.activation, self.down)

@@ -1,1 +1,1 @@
-"""Each objective turns a token store into batches and a loss."""
+"""The pretraining objectives. Each makes batches from a tokenized corpus, and computes their loss."""

@@ -1,29 +1,37 @@
-"""BERT's masked-token loss, which XLNet's paper calls denoising auto-encoding (its equation 2)."""
+"""BERT's masked language modelling, which XLNet's paper calls denoising auto-encoding (its equation 2)."""
 
 import numpy as np
 from torch import Tensor
 
-from pipeline.models.encoder import Encoder, Text
-from pipeline.objectives.base import Batch
-from pipeline.objectives.two_way import TwoWay
+from pipeline.models.encoder import Encoder, EncoderInput
+from pipeline.objectives.base import IGNORE_INDEX, Batch
+from pipeline.objectives.encoder import EncoderObjective, first_position
 
 
-class Masked(TwoWay):
-    query_stream = False
+class Masked(EncoderObjective):
+    uses_query_stream = False
 
-    def hide(self, tokens: np.ndarray, marks: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Of the targets 80% become MASK, 10% a random token, and 10% stay."""
-        fate, random = rng.random(tokens.shape), rng.integers(self.vocabulary, size=tokens.shape)
-        corrupted = np.where(fate < 0.8, self.pairs.specials.mask, np.where(fate < 0.9, random, tokens))
-        return np.where(marks, corrupted, tokens), np.zeros_like(tokens) + self.half
+    def corrupt(
+        self, tokens: np.ndarray, is_target: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Replace 80% of the targets with MASK and 10% with a random token, and leave 10% unchanged."""
+        draw = rng.random(tokens.shape)
+        random_tokens = rng.integers(self.vocabulary, size=tokens.shape)
+        replacements = np.select([draw < 0.8, draw < 0.9], [self.pairs.specials.mask, random_tokens], default=tokens)
+        order = np.zeros_like(tokens) + self.half_index  # all tokens of a half share one rank
+        return np.where(is_target, replacements, tokens), order
 
     def held_out_batch(self, step: int) -> Batch:
-        """Only MASK counts: copying the targets that stay would beat the unigram model with no use of context."""
+        """Score only the targets that became MASK.
+
+        Otherwise a model could beat the unigram model without using context, by copying the unchanged targets.
+        """
         batch = super().held_out_batch(step)
-        shown = batch["tokens"].gather(1, batch["places"]) != self.pairs.specials.mask
-        return batch | {"targets": batch["targets"].masked_fill(shown, -100)}
+        not_masked = batch["tokens"].gather(1, batch["places"]) != self.pairs.specials.mask
+        return batch | {"targets": batch["targets"].masked_fill(not_masked, IGNORE_INDEX)}
 
     @staticmethod
-    def guess(model: Encoder, tokens: Tensor, lengths: Tensor, gap: Tensor) -> Tensor:
-        text = Text(tokens.masked_fill(gap, model.specials.mask), lengths)
-        return model.encode(text, gap.long().argmax(1, keepdim=True))[0][:, 0]
+    def predict_gap(model: Encoder, tokens: Tensor, lengths: Tensor, gap: Tensor) -> Tensor:
+        text = EncoderInput(tokens.masked_fill(gap, model.specials.mask), lengths)
+        states, _ = model.encode(text, content=first_position(gap))
+        return states[:, 0]

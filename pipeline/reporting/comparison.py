@@ -1,54 +1,60 @@
-"""The verdict for any two rows of a study, from its stored results."""
+"""`lm-ablate compare`: the verdict on any two rows of a study, from its stored results."""
 
 import math
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
 from pipeline.common.errors import one_of, require
-from pipeline.config.columns import available_columns, column_of, perplexity_columns
-from pipeline.config.planner import resolve
+from pipeline.config.columns import column_of, comparable_columns
+from pipeline.config.plans import ReportPlan
 from pipeline.config.settings import Claim
-from pipeline.config.stage_plans import report_plan
+from pipeline.evaluation.results import Results
+from pipeline.planning.planner import make_plans
+from pipeline.planning.staleness import stale_stages
 from pipeline.reporting.claims import judge_claim
-from pipeline.reporting.freshness import is_fresh
-from pipeline.reporting.results import Results
 
 SHOWN = ("better", "worse", "column", "difference", "low", "high", "p_value", "verdict", "reason", "stand_in", "form")
 
 
 def compare_rows(study: str, first: str, second: str, column: str) -> dict[str, Any]:
-    """ "`first` beats `second`". A row goes by its name or its label."""
-    name, profile = resolve(Path("params.yaml"))
-    one_of(study, [key for key, each in profile.studies.items() if each.enabled], "STUDY", "an enabled study")
-    plan = report_plan(name, profile, study)
-    names = {row.label: key for key, row in plan.rows.items()} | {key: key for key in plan.rows}
+    """Judge the claim that `first` beats `second`. A row goes by its name or by its label."""
+    graph = make_plans().graph
+    plans = {plan.study: plan for plan in graph.plans.values() if isinstance(plan, ReportPlan)}
+    one_of(study, plans, "STUDY", "an enabled study")
+    plan = plans[study]
+    names = {row.label: name for name, row in plan.rows.items()} | {name: name for name in plan.rows}
     for row in (first, second):
         one_of(row, names, "ROW", f"a row of {study}")
-    rows = names[first], names[second]
-    require(rows[0] != rows[1], "The two rows", "are the same. Name another.")
-    perplexities = [key for key, each in perplexity_columns(plan.layout).items() if each.unit != "length"]
-    one_of(column, [*plan.tasks, *available_columns(plan.tasks, plan.layout), *perplexities], "--column", "a column")
+    better, worse = names[first], names[second]
+    require(better != worse, "The two rows", "are the same. Name another.")
+    one_of(column, comparable_columns(plan.tasks, plan.layout), "--column", "a column")
+    column = column_of(column, plan.tasks, plan.layout)
 
-    runs = list(dict.fromkeys(plan.rows[row].run for row in rows))
+    runs = list(dict.fromkeys(plan.rows[row].run for row in (better, worse)))
     problem = f"are missing, or older than their settings, data or code. `dvc repro report@{study}` makes them."
-    require(is_fresh(runs), "The results", problem)
+    require(not stale_stages(graph, [f"evaluate@{run}" for run in runs]), "The results", problem)
     results = Results(plan.model_copy(update={"runs": runs}))
-    for row in rows:
+    for row in (better, worse):
         require(results.fills(row, column), f"The row {row}", f"has no {column}: no length is above its training's.")
-    found = judge_claim(results, Claim(better=rows[0], worse=rows[1], column=column))
-    asked = (*rows, column_of(column, plan.tasks, plan.layout))
+    verdict = asdict(judge_claim(results, Claim(better=better, worse=worse, column=column)))
+    record = {
+        key: None if isinstance(verdict[key], float) and math.isnan(verdict[key]) else verdict[key] for key in SHOWN
+    }
     declared = [(c.better, c.worse, column_of(c.column, plan.tasks, plan.layout)) for c in plan.claims.values()]
-    record = {key: None if isinstance(found[key], float) and math.isnan(found[key]) else found[key] for key in SHOWN}
-    return record | {"exploratory": asked not in declared}
+    return record | {"exploratory": (better, worse, column) not in declared}
 
 
-def in_words(found: dict[str, Any]) -> str:
-    form = "+.1f" if found["form"] == "score" else "+.4f"
-    gap = f"{found['difference']:{form}}" + " in ln(perplexity)" * (found["form"] == "perplexity")
-    if found["low"] is not None:
-        gap += f" [{found['low']:{form}}, {found['high']:{form}}], p = {found['p_value']:.2g}"
-    verdict = found["verdict"] + f" ({found['reason']})" * bool(found["reason"])
-    lines = [f'"{found["better"]}" beats "{found["worse"]}" on {found["column"]}: {verdict}', f"Gap: {gap}"]
-    lines += ["The data differs from the published set."] * found["stand_in"]
-    lines += ["Exploratory: no claim declares this, and no correction is made for other looks."] * found["exploratory"]
+def in_words(record: dict[str, Any]) -> str:
+    style = "+.1f" if record["form"] == "score" else "+.4f"
+    gap = "none" if record["difference"] is None else f"{record['difference']:{style}}"
+    if record["form"] == "perplexity":
+        gap += " in ln(perplexity)"
+    if record["low"] is not None:
+        gap += f" [{record['low']:{style}}, {record['high']:{style}}], p = {record['p_value']:.2g}"
+    verdict = f"{record['verdict']} ({record['reason']})" if record["reason"] else record["verdict"]
+    lines = [f'"{record["better"]}" beats "{record["worse"]}" on {record["column"]}: {verdict}', f"Gap: {gap}"]
+    if record["stand_in"]:
+        lines.append("The data differs from the published set.")
+    if record["exploratory"]:
+        lines.append("Exploratory: no claim declares this, and no correction is made for other looks.")
     return "\n".join(lines)

@@ -1,180 +1,228 @@
-"""A sweep's report: its column at each point, and the paired gap to the study's own point."""
+"""A sweep's report: its column at each point, and each point's paired gap to the base point."""
 
 import math
 from collections.abc import Container
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from pipeline.common.files import write_json
-from pipeline.config.cost import training_flops
 from pipeline.config.plans import SweepPlan
-from pipeline.config.settings import Model, Pretrain
-from pipeline.config.sweeps import Point, describe
-from pipeline.config.window import quotas
-from pipeline.reporting.captions import caption, notes, scale
-from pipeline.reporting.cells import Cell
-from pipeline.reporting.claims import why_withheld
-from pipeline.reporting.compute import jobs_of
-from pipeline.reporting.measurement import Measurement
-from pipeline.reporting.pages import Exhibit, Page
+from pipeline.config.search_spaces import describe
+from pipeline.config.settings import PretrainConfig
+from pipeline.config.tuning_results import SearchRecord
+from pipeline.config.window import targets_per_half
+from pipeline.evaluation.cells import Cell
+from pipeline.evaluation.measurement import Measurement
+from pipeline.evaluation.results import Results
+from pipeline.evaluation.statistics import judge
+from pipeline.planning.flops import training_flops
+from pipeline.planning.sweeps import ATTENTION_LENGTH, Point
+from pipeline.reporting.captions import caption, scale
+from pipeline.reporting.claims import clip_interval, paired_gaps, why_withheld
+from pipeline.reporting.notes import notes
+from pipeline.reporting.provenance import compute_of, provenance_of
 from pipeline.reporting.published import in_print, published
-from pipeline.reporting.render import Entry, Grid, Table, write_csv
-from pipeline.reporting.report import provenance_of
-from pipeline.reporting.results import Results
-from pipeline.reporting.statistics import combine, judge
-from pipeline.reporting.sweep_figure import GAPS, draw_sweep, settings_of
-from pipeline.reporting.tuning import best_trial, edge_warnings, importance, space_in_words, write_searches
-
-Found = dict[int, tuple[Point, Results]]  # by the number of the trial
+from pipeline.reporting.render.pages import Exhibit, Page
+from pipeline.reporting.render.sweep_figure import GAP_UNITS, draw_sweep, settings_of
+from pipeline.reporting.render.table import Entry, Grid, Table, write_csv
+from pipeline.reporting.tuning import edge_warnings, importance, space_in_words, write_searches
 
 
-def measure_point(results: Results, point: Point) -> Measurement:
-    if column := results.plan.layout.perplexities.get(point.column):
-        released = next(iter(results.runs.values())).released
-        return results.perplexity(point.row, column, length=0 if released else point.length)
-    return results.row(point.row, point.column)
+class FinishedPoint(NamedTuple):
+    point: Point
+    results: Results  # of a study that has this point as its one run and row
+
+    @property
+    def run(self) -> str:
+        """Its name in `results`, such as trial-3."""
+        return self.results.plan.runs[0]
 
 
-def _line(plan: SweepPlan, number: int, point: Point, results: Results) -> dict[str, Any]:
-    """What a point is."""
-    record, layout = results.pretraining(results.plan.runs[0])[0], results.plan.layout
-    identity, label = record["identity"], plan.papers.get(number, "")
-    flops, rate = math.nan, identity.get("pretrain", {}).get("lr", math.nan)
-    if "pretrain" in identity:
-        flops = training_flops(Model(**identity["model"]), Pretrain(**identity["pretrain"]), record["parameters"])
-    table, column = layout.place(layout.ablation, plan.sweep.paper_column or point.column)
-    line = {"trial": number + 1, "line": point.pretraining.run, "parameters": record["parameters"], "flops": flops}
-    return line | {"rate": rate, "study_row": label, "paper": published(results.plan.paper, table, label, column)}
+Points = dict[int, FinishedPoint]  # by the number of the trial
 
 
-def _base(plan: SweepPlan, found: Found, point: Point) -> int:
-    """The point that is its run's own row, or else the first. In a plain grid each run has its own."""
-    own = [n for n in found if plan.sweep.points or found[n][0].pretraining.run == point.pretraining.run]
+def measure_point(finished: FinishedPoint, seeds: tuple[int, ...] | None = None) -> Measurement:
+    point, results = finished
+    at_own_length = point.column in point.evaluation.perplexities and not point.evaluation.released
+    return results.row(point.row, point.column, seeds, point.length if at_own_length else None)
+
+
+def write_sweep_report(plan: SweepPlan, record: SearchRecord, points: Points, folder: Path) -> None:
+    cells = {}
+    for number, finished in points.items():
+        measurement = measure_point(finished)
+        if ATTENTION_LENGTH in record.trials[number].settings:
+            measurement = replace(measurement, remark="here at each point's attention length")
+        label = finished.results.plan.rows[finished.point.row].label
+        cells[number] = Cell(plan.name, label, finished.point.column, finished.run, measurement)
+    lines = pd.DataFrame([_line(plan, record, points, number) | cell.record() for number, cell in cells.items()])
+    together = _as_one_study(points)
+    grid, footnotes = _grid(lines, list(cells.values())), _notes(plan, record, points, cells, lines)
+    table = Table("Sweep", plan.name, caption(together, list(cells.values())), [grid], footnotes, list(cells.values()))
+
+    draw_sweep(plan, lines, table, folder / table.stem)
+    write_searches({plan.name: record}, folder / "history")
+    provenance = provenance_of(together)
+    page = Page(
+        name=plan.name,
+        title=f"Sweep {plan.name}",
+        scale=scale(together, brief=True),
+        made=provenance["made"],
+        accepted=provenance["accepted"],
+        exhibits=[Exhibit.with_figure("Sweeps", table), Exhibit(section="History", figure="history", title="History")],
+    )
+    page.write(f"Study `{plan.study}`, profile `{plan.profile}`. Generated by lm-ablate", folder)
+    write_json(folder / "provenance.json", provenance)
+    write_csv(folder / f"{table.stem}.csv", lines)  # in place of the table's own, which has only its cells
+    write_csv(folder / "compute.csv", compute_of(together))
+
+
+def _as_one_study(points: Points) -> Results:
+    """Return the results of a study that has every point as a run, for the captions."""
+    first = next(iter(points.values())).results
+    fresh = [run for finished in points.values() for run in finished.results.plan.fresh]
+    own_data = {run: own for finished in points.values() for run, own in finished.results.plan.own_data.items()}
+    runs = [finished.run for finished in points.values()]
+    plan = first.plan.model_copy(update={"runs": runs, "fresh": fresh, "own_data": own_data})
+    return Results(plan, first.folder, first.sources)
+
+
+def _base_of(plan: SweepPlan, points: Points, number: int) -> int:
+    """Return the point that a point is compared with: its run's own row if that is a point, or else the first.
+
+    In a plain grid each run has its own base. A list of `points` has one for all runs.
+    """
+    run = points[number].point.pretraining.run
+    candidates = [n for n, other in points.items() if plan.sweep.points or other.point.pretraining.run == run]
     rows = plan.settings["studies"][plan.study]["rows"]
-    labels = {n: rows.get(found[n][0].row, {}).get("label") or found[n][0].row for n in own}
-    return next((n for n in own if plan.papers.get(n) == labels[n]), own[0])
+    for candidate in candidates:
+        row = points[candidate].point.row
+        if plan.study_rows.get(candidate) == (rows.get(row, {}).get("label") or row):
+            return candidate
+    return candidates[0]
 
 
-def _importance(plan: SweepPlan, record: dict[str, Any], points: pd.DataFrame) -> list[str]:
-    """In a full grid, the share of the variance that each setting explains alone."""
+def _line(plan: SweepPlan, record: SearchRecord, points: Points, number: int) -> dict[str, Any]:
+    """Return what a point is, and its gap to its base, for the sweep's CSV file."""
+    point, results = finished = points[number]
+    model, layout = results.pretraining(finished.run)[0], results.plan.layout
+    study_row = plan.study_rows.get(number, "")
+    printed_in, printed_as = layout.place(layout.ablation, plan.sweep.paper_column or point.column)
+    base = _base_of(plan, points, number)
+    measured, of_base = measure_point(finished), measure_point(points[base])
+    if shared_seeds := tuple(seed for seed in measured.seeds if seed in of_base.seeds):  # one may have diverged
+        measured, of_base = measure_point(finished, shared_seeds), measure_point(points[base], shared_seeds)
+    gap = judge(paired_gaps(measured, of_base))
+    if number == base:
+        against_base = "base"
+    elif why_withheld(measured, of_base):
+        against_base = "withheld"
+    else:
+        against_base = {"holds": "better", "reversed": "worse"}.get(gap.verdict, gap.verdict)
+    low, high = clip_interval(gap.low, gap.high, measured.metric)
+    return {
+        "trial": number + 1,
+        "line": point.pretraining.run,
+        "parameters": model.parameters,
+        "flops": training_flops(model.model, model.pretrain, model.parameters) if model.pretrain else math.nan,
+        "rate": model.pretrain.lr if model.pretrain else math.nan,
+        "study_row": study_row,
+        "paper": published(results.plan.paper, printed_in, study_row, printed_as),
+        **{name: value for name, value in record.trials[number].settings.items() if name != "run"},
+        "gap": gap.difference,
+        "gap_low": low,
+        "gap_high": high,
+        "against_base": against_base,
+    }
+
+
+def _grid(lines: pd.DataFrame, cells: list[Cell]) -> Grid:
+    digits = {"score": 1, "perplexity": 4}.get(cells[0].measurement.metric.form, 3)
+    sizes_differ = lines.parameters.nunique() > 1
+    size_headers = ["Parameters", "FLOPs"] if sizes_differ else []
+    grid: Grid = [["Point", *size_headers, cells[0].column, "Gap to the base", "The paper's point"]]
+    for cell, line in zip(cells, lines.itertuples(), strict=True):
+        if line.against_base == "base" or math.isnan(line.gap):
+            gap = line.against_base
+        elif math.isnan(line.gap_low):
+            gap = f"{line.gap:+.{digits}f} {line.against_base}"
+        else:
+            gap = (
+                f"{line.gap:+.{digits}f} [{line.gap_low:+.{digits}f}, {line.gap_high:+.{digits}f}] {line.against_base}"
+            )
+        sizes = [f"{line.parameters:,}", f"{line.flops:.2e}"] if sizes_differ else []
+        in_paper = line.study_row if math.isnan(line.paper) else f"{line.study_row} ({in_print(line.paper)})"
+        grid.append([cell.row, *sizes, Entry.of(cell), gap, in_paper])
+    return grid
+
+
+def _notes(
+    plan: SweepPlan, record: SearchRecord, points: Points, cells: dict[int, Cell], lines: pd.DataFrame
+) -> list[str]:
+    first = next(iter(cells.values()))
+    base = "the base" if (lines.against_base == "base").sum() == 1 else "its own run's base"
+    footnotes = [
+        f"A gap is paired, in {GAP_UNITS[first.measurement.metric.form]}, and above 0 where the point is better than "
+        f"{base}. These comparisons are exploratory: they were not declared as claims, and are not corrected for their "
+        "number."
+    ]
+    if "pretrain.lr" not in lines and lines.groupby("line").rate.count().all():
+        rates = [
+            f"{run} {' and '.join(f'{rate:.3g}' for rate in of_run.dropna().unique())}"
+            for run, of_run in lines.groupby("line", sort=False).rate
+        ]
+        footnotes.append(f"No point was tuned for itself. Each has its run's pretraining rate: {'; '.join(rates)}.")
+    if any(finished.point.evaluation.tuned for finished in points.values()):
+        footnotes.append(
+            "The study tunes each of its runs, so a point of the paper's may differ from the study's row for it."
+        )
+    if lines.paper.notna().any():
+        footnotes.append(f"In parentheses is the paper's {plan.sweep.paper_column or first.column} for that row.")
+    if lines.parameters.nunique() > 1:
+        footnotes.append("FLOPs are pretraining's, estimated from the parameters, keys and tokens.")
     if plan.space:
-        return [f"Importance by PED-ANOVA: {importance(record)}."] * (len(plan.space) > 1)
-    names = [name for name in ["line", *settings_of(points)] if points[name].nunique(dropna=False) > 1]
-    if plan.sweep.points or len(points) < len(plan.points) or len(names) < 2 or not points.value.var():
+        best = describe(record.best.settings)
+        footnotes.append(
+            f"TPE searched {space_in_words(record)}. Its best, {best}, was chosen on the data that is shown."
+        )
+    for finished in points.values():
+        footnotes += target_notes(finished.point.pretraining.pretrain, lines.columns)
+    footnotes += _importance(plan, record, lines) + edge_warnings({"this sweep": record})
+    footnotes += [
+        f"Failed: {describe(trial.settings)}. {trial.reason}" for trial in record.trials if trial.state == "failed"
+    ]
+    for number, finished in points.items():
+        footnotes += notes(finished.results, [cells[number]])
+    if len({finished.results.pretraining(finished.run)[0].tokens for finished in points.values()}) > 1:
+        footnotes.append("These points were pretrained on different numbers of tokens.")
+    return list(dict.fromkeys(footnotes))
+
+
+def _importance(plan: SweepPlan, record: SearchRecord, lines: pd.DataFrame) -> list[str]:
+    """In a full grid, importance is the share of the variance that each setting explains alone."""
+    if plan.space:
+        return [f"Importance by PED-ANOVA: {importance(record)}."] if len(plan.space) > 1 else []
+    names = [name for name in ["line", *settings_of(lines)] if lines[name].nunique(dropna=False) > 1]
+    is_full_grid = not plan.sweep.points and len(lines) == len(plan.points)
+    if not is_full_grid or len(names) < 2 or not lines.value.var():
         return []
-    means = {name: points.groupby(name, dropna=False).value.transform("mean") for name in names}
-    shares = (f"{name.replace('line', 'run')} {each.var() / points.value.var():.0%}" for name, each in means.items())
+    shares = []
+    for name in names:
+        means = lines.groupby(name, dropna=False).value.transform("mean")
+        shares.append(f"{'run' if name == 'line' else name} {means.var() / lines.value.var():.0%}")
     return [f"Importance, as the share of the variance that each setting explains alone: {', '.join(shares)}."]
 
 
-def target_notes(config: Pretrain, swept: Container[str]) -> list[str]:
+def target_notes(config: PretrainConfig, swept: Container[str]) -> list[str]:
     """A window has a whole number of targets, so a point may not get the K or the span that it names."""
-    said, targets, longest = [], sum(quotas(config)), max(quotas(config))
-    if "pretrain.k" in swept and targets and not math.isclose(k := config.length / targets, config.k):
-        said.append(f"K = {config.k:g} gives {targets} targets in {config.length} tokens, or one in {k:.3g}.")
+    targets, longest = sum(targets_per_half(config)), max(targets_per_half(config))
+    footnotes = []
+    if "pretrain.k" in swept and targets and not math.isclose(config.length / targets, config.k):
+        one_in = config.length / targets
+        footnotes.append(f"K = {config.k:g} gives {targets} targets in {config.length} tokens, or one in {one_in:.3g}.")
     if "pretrain.span" in swept and config.span > longest:
-        said.append(f"A span of {config.span} is cut to {longest}, the most targets that half a window has.")
-    return said
-
-
-def _points(plan: SweepPlan, record: dict[str, Any], found: Found, cells: dict[int, Cell]) -> pd.DataFrame:
-    lines = []
-    for number, (point, results) in found.items():
-        base = _base(plan, found, point)
-        ours, theirs = cells[number].measurement, cells[base].measurement
-        gap = judge(combine([ours.scores, theirs.scores], [ours.direction, -ours.direction]))
-        verdict = "base" if number == base else "withheld" if why_withheld(ours, theirs) else gap.verdict
-        gaps = {"gap": gap.difference, "gap_low": gap.low, "gap_high": gap.high}
-        gaps["against_base"] = {"holds": "better", "reversed": "worse"}.get(verdict, verdict)  # type: ignore[assignment]
-        settings = {name: value for name, value in record["trials"][number]["settings"].items() if name != "run"}
-        lines.append(_line(plan, number, point, results) | settings | gaps | cells[number].record())
-    return pd.DataFrame(lines)
-
-
-def _together(found: Found) -> Results:
-    """For the captions: every point as a run and a row of one study."""
-    first = next(iter(found.values()))[1]
-    runs = [results.plan.runs[0] for _, results in found.values()]
-    fresh = [run for _, results in found.values() for run in results.plan.fresh]
-    return Results(first.plan.model_copy(update={"runs": runs, "fresh": fresh}), first.folder)
-
-
-def _table(
-    plan: SweepPlan, record: dict[str, Any], found: Found, cells: dict[int, Cell], points: pd.DataFrame
-) -> Table:
-    listed, form = list(cells.values()), next(iter(cells.values())).measurement.form
-    digits, paper = {"score": 1, "perplexity": 4}.get(form, 3), plan.sweep.paper_column or listed[0].column
-    sizes = points.parameters.nunique() > 1
-    grid: Grid = [["Point", *["Parameters", "FLOPs"] * sizes, listed[0].column, "Gap to the base", "The paper's point"]]
-    for cell, p in zip(listed, points.itertuples(), strict=True):
-        span = "" if math.isnan(p.gap_low) else f" [{p.gap_low:+.{digits}f}, {p.gap_high:+.{digits}f}]"
-        gap = "base" if p.against_base == "base" else f"{p.gap:+.{digits}f}{span} {p.against_base}"
-        row = p.study_row + ("" if math.isnan(p.paper) else f" ({in_print(p.paper)})")
-        grid.append([cell.row, *[f"{p.parameters:,}", f"{p.flops:.2e}"] * sizes, Entry.of(cell), gap, row])
-    base = "the base" if (points.against_base == "base").sum() == 1 else "its own run's base"
-    rates = {
-        line: " and ".join(f"{rate:.3g}" for rate in own.dropna().unique())
-        for line, own in points.groupby("line", sort=False).rate
-    }
-    remarks = [
-        f"A gap is paired, in {GAPS[form]}, and above 0 where the point is better than {base}. These "
-        "comparisons are exploratory: they were not declared as claims, and are not corrected for their number.",
-    ]
-    if "pretrain.lr" not in points and all(rates.values()):
-        each_rate = "; ".join(f"{line} {rate}" for line, rate in rates.items())
-        remarks.append(f"No point was tuned for itself. Each has its run's pretraining rate: {each_rate}.")
-    if any(point.evaluation.tuned for point, _ in found.values()):
-        remarks.append(
-            "The study tunes each of its runs, so a point of the paper's may differ from the study's row for it."
-        )
-    remarks += [f"In parentheses is the paper's {paper} for that row."] * bool(points.paper.notna().any())
-    remarks += ["FLOPs are pretraining's, estimated from the parameters, keys and tokens."] * sizes
-    if plan.space:
-        best = describe(best_trial(record)["settings"])
-        remarks.append(
-            f"TPE searched {space_in_words(record)}. Its best, {best}, was chosen on the data that is shown."
-        )
-    remarks += dict.fromkeys(
-        note for point, _ in found.values() for note in target_notes(point.pretraining.pretrain, points.columns)
-    )
-    remarks += _importance(plan, record, points)
-    remarks += edge_warnings({"this sweep": record})
-    remarks += [f"Failed: {describe(t['settings'])}. {t['reason']}" for t in record["trials"] if t["state"] == "failed"]
-    each = [notes(results, [cells[number]]) for number, (_, results) in found.items()]
-    fixed = "perplexity.length" in points  # so the column's own length does not apply
-    said = [note for own in each for note in own if not (fixed and note.startswith(f"{listed[0].column}: at"))]
-    remarks += [f"{listed[0].column}: here at each point's attention length."] * fixed + list(dict.fromkeys(said))
-    if len({results.pretraining(results.plan.runs[0])[0].get("tokens") for _, results in found.values()}) > 1:
-        remarks.append("These points were pretrained on different numbers of tokens.")
-    return Table("Sweep", plan.name, caption(_together(found), listed), [grid], remarks, listed)
-
-
-def write_sweep_report(plan: SweepPlan, record: dict[str, Any], found: Found, folder: Path) -> None:
-    cells = {
-        number: Cell(
-            plan.name,
-            results.plan.rows[point.row].label,
-            point.column,
-            results.plan.runs[0],
-            measure_point(results, point),
-        )
-        for number, (point, results) in found.items()
-    }
-    points = _points(plan, record, found, cells)
-    table = _table(plan, record, found, cells, points)
-    draw_sweep(plan, points, table, folder / table.stem)
-    write_searches({plan.name: record}, folder / "history")
-    write_json(folder / "provenance.json", provenance := provenance_of(together := _together(found)))
-    page = Page(
-        name=plan.name,
-        title=f"Sweep `{plan.name}`",
-        settings=plan.digest,
-        scale=scale(together, brief=True),
-        made=provenance["made"],
-        exhibits=[Exhibit.drawn("Sweeps", table), Exhibit(section="History", figure="history", title="History")],
-    )
-    page.write(f"Study `{plan.study}`, profile `{plan.profile}`. Generated by `dvc repro sweep@{plan.name}`", folder)
-    write_csv(folder / f"{table.stem}.csv", points)  # with more than its cells
-    write_csv(folder / "compute.csv", jobs_of(together))
+        footnotes.append(f"A span of {config.span} is cut to {longest}, the most targets that half a window has.")
+    return footnotes

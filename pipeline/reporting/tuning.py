@@ -1,4 +1,4 @@
-"""What tuning chose, and any search's history."""
+"""What tuning chose, and the history of any search."""
 
 import math
 from pathlib import Path
@@ -9,120 +9,107 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.common.files import read_json
-from pipeline.config.spaces import every_point
-from pipeline.reporting.figures import PANELS_ACROSS, STYLES, save
-from pipeline.reporting.render import Grid, Table, write_csv
-from pipeline.reporting.results import Results
+from pipeline.config.search_spaces import every_point
+from pipeline.config.settings import Range
+from pipeline.config.tuning_results import Searches, SearchRecord, tuning_file
+from pipeline.evaluation.results import Results
+from pipeline.reporting.render.figures import PANELS_ACROSS, STYLES, save
+from pipeline.reporting.render.table import Grid, Table, write_csv
 
-EDGE = 0.1  # of a range, on its own scale
-Record = dict[str, Any]
+EDGE = 0.1  # the outer share of a range, on its own scale, in which a winner is suspect
 
 
-def searches_of(results: Results) -> dict[str, Record]:
-    """By label."""
-    found = {}
+def searches_of(results: Results) -> dict[str, SearchRecord]:
+    """Return the searches that tuned a study's runs, by a label for each."""
+    searches = {}
     for run, plan in results.runs.items():
         for group in plan.tuned:
-            for search in read_json(results.folder / run / f"tuning-{group}.json")["searches"]:
-                row = results.plan.rows.get(search["row"])
-                found[f"{row.label}, {search['task']}" if row else f"{run}, pretraining"] = search
-    return found
+            for search in Searches.read(tuning_file(results.run_folder(run), group)).searches:
+                row = results.plan.rows.get(search.row)
+                searches[f"{row.label}, {search.task}" if row else f"{run}, pretraining"] = search
+    return searches
 
 
-def best_trial(search: Record) -> Record:
-    """Of equally good ones, the first."""
-    complete = (trial for trial in search["trials"] if trial["state"] == "complete")
-    return (max if search["maximise"] else min)(complete, key=lambda trial: trial["value"])
-
-
-def on_edge(value: Any, space: Any) -> bool:
-    if isinstance(space, list):
-        numbers = len(space) > 2 and all(type(each) in (int, float) for each in space)
-        return numbers and value in (min(space), max(space))
-    low, here, high = (math.log(x) if space["log"] else x for x in (space["low"], value, space["high"]))
+def on_edge(value: Any, values: Range | list[Any]) -> bool:
+    if isinstance(values, list):
+        is_ordered = len(values) > 2 and all(type(choice) in (int, float) for choice in values)
+        return is_ordered and value in (min(values), max(values))
+    low, here, high = (math.log(x) if values.log else x for x in (values.low, value, values.high))
     return not EDGE < (here - low) / (high - low) < 1 - EDGE
 
 
-def edge_warnings(searches: dict[str, Record]) -> list[str]:
+def edge_warnings(searches: dict[str, SearchRecord]) -> list[str]:
     return [
         f"Warning: for {label} the best {name}, {value:.3g}, lies on the edge of its range. Widen it if you can."
         for label, search in searches.items()
-        for name, value in best_trial(search)["settings"].items()
-        if name in search["space"] and on_edge(value, search["space"][name])
+        for name, value in search.best.settings.items()
+        if name in search.space and on_edge(value, search.space[name])
     ]
 
 
-def importance(search: Record) -> str:
-    return ", ".join(f"{name} {share:.0%}" for name, share in search["importance"].items()) or "too few trials"
+def importance(search: SearchRecord) -> str:
+    return ", ".join(f"{name} {share:.0%}" for name, share in search.importance.items()) or "too few trials"
 
 
-def _range(space: Any) -> str:
-    if isinstance(space, list):
-        return " or ".join(map(str, space))
-    return f"{space['low']:g} to {space['high']:g}" + " (log)" * space["log"]
+def space_in_words(search: SearchRecord) -> str:
+    parts = []
+    for name, values in search.space.items():
+        if isinstance(values, list):
+            parts.append(f"{name} {' or '.join(map(str, values))}")
+        else:
+            parts.append(f"{name} {values.low:g} to {values.high:g}{' (log)' if values.log else ''}")
+    return "; ".join(parts)
 
 
-def space_in_words(search: Record) -> str:
-    return "; ".join(f"{name} {_range(each)}" for name, each in search["space"].items())
+def _is_grid(search: SearchRecord) -> bool:
+    return bool(every_point(search.space, search.count))
 
 
-def is_grid(search: Record) -> bool:
-    return bool(every_point(search["space"], search["count"]))
-
-
-def tuning_table(searches: dict[str, Record]) -> Table | None:
-    if not searches:
-        return None
+def tuning_table(searches: dict[str, SearchRecord]) -> Table:
     grid: Grid = [["Search", "Chosen", "Its value", "Complete / pruned / failed", "Importance"]]
+    methods = []
     for label, search in searches.items():
-        best, states = best_trial(search), [trial["state"] for trial in search["trials"]]
-        chosen = ", ".join(f"{name} {value:.3g}" for name, value in best["settings"].items())
-        counts = " / ".join(str(states.count(state)) for state in ("complete", "pruned", "failed"))
-        grid.append([label, chosen, f"{search['metric']} {best['value']:.4g}", counts, importance(search)])
+        states = [trial.state for trial in search.trials]
+        chosen = ", ".join(f"{name} {value:.3g}" for name, value in search.best.settings.items())
+        counts = " / ".join(str(sum(state == kind for state in states)) for kind in ("complete", "pruned", "failed"))
+        grid.append([label, chosen, f"{search.metric} {search.best.value:.4g}", counts, importance(search)])
+        method = "Every point of" if _is_grid(search) else f"{search.count} trials each, by TPE with median pruning, in"
+        methods.append(f"{method}: {space_in_words(search)}.")
     text = (
         "The trials have seeds that no table reports. Pretraining is chosen by its loss on the validation "
         "documents, and fine-tuning on a fifth of the task's training data. A winner's own value flatters it."
     )
-    if all(map(is_grid, searches.values())):
-        grid = [row[:-1] for row in grid]
+    if all(map(_is_grid, searches.values())):
+        grid = [line[:-1] for line in grid]
     else:
         text += " Importance is PED-ANOVA's, from ten complete trials or more."
-    spaces = dict.fromkeys(
-        ("Every point of" if is_grid(each) else f"{each['count']} trials each, by TPE with median pruning, in")
-        + f": {space_in_words(each)}."
-        for each in searches.values()
-    )
-    return Table("Tuning", "What was chosen", text, [grid], [*spaces, *edge_warnings(searches)])
+    return Table("Tuning", "What was chosen", text, [grid], [*dict.fromkeys(methods), *edge_warnings(searches)])
 
 
-def write_searches(searches: dict[str, Record], stem: Path) -> None:
-    """Every trial as a line of a CSV file, and each search's history as a panel."""
+def write_searches(searches: dict[str, SearchRecord], stem: Path) -> None:
+    """Write every trial as a line of a CSV file, and draw each search's history as a panel."""
     lines = [
-        {"search": label, "trial": t["number"] + 1, "state": t["state"], "value": t["value"], "reason": t["reason"]}
-        | t["settings"]
+        {"search": label, "trial": trial.number + 1, "state": trial.state, "value": trial.value, "reason": trial.reason}
+        | trial.settings
         for label, search in searches.items()
-        for t in search["trials"]
+        for trial in search.trials
     ]
-    write_csv(stem.with_suffix(".csv"), table := pd.DataFrame(lines).astype({"value": float}))
+    table = pd.DataFrame(lines).astype({"value": float})
+    write_csv(stem.with_suffix(".csv"), table)
     across = min(len(searches), PANELS_ACROSS)
-    down = -(-len(searches) // across)
+    down = math.ceil(len(searches) / across)
     figure = Figure(figsize=(max(6.0, 3.3 * across), 2.5 * down + 1), layout="constrained")
     for place, (label, search) in enumerate(searches.items(), 1):
-        axes, own = figure.add_subplot(down, across, place), table[table.search == label]
-        best = (np.fmax if search["maximise"] else np.fmin).accumulate(own.value.to_numpy())
-        axes.step(own.trial, best, where="post", color="0.4", linewidth=1)
-        axes.plot(own.trial, own.value, "o", color=STYLES[0][0])
+        axes, trials = figure.add_subplot(down, across, place), table[table.search == label]
+        best_so_far = (np.fmax if search.maximise else np.fmin).accumulate(trials.value.to_numpy())
+        axes.step(trials.trial, best_so_far, where="post", color="0.4", linewidth=1)
+        axes.plot(trials.trial, trials.value, "o", color=STYLES[0][0])
         for state, marker in (("pruned", "v"), ("failed", "x")):
-            ended = own.trial[own.state == state]
+            ended = trials.trial[trials.state == state]
             axes.plot(ended, [0.03] * len(ended), marker, color=STYLES[1][0], transform=axes.get_xaxis_transform())
         axes.set_title(label, fontsize=9, parse_math=False)
-        axes.set(xlabel="trial", ylabel=search["metric"])
+        axes.set(xlabel="trial", ylabel=search.metric)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
-    save(
-        figure,
-        "History",
-        "The line is the best so far. At the foot, a triangle is a pruned trial and a cross a failed one.",
-        stem,
-    )
+    caption = "The line is the best so far. At the foot, a triangle is a pruned trial and a cross a failed one."
+    save(figure, "History", caption, stem)

@@ -1,1 +1,1 @@
-"""Pretraining, and the workers and store that every long job runs on."""
+"""The pretraining loop, and the devices, optimiser and loss meter that fine-tuning shares with it."""

@@ -7,85 +7,123 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 
 from pipeline.common.errors import require
 from pipeline.common.hashing import derive_seed
-from pipeline.config.settings import Pretrain
+from pipeline.config.settings import PretrainConfig
+from pipeline.models.attention_inputs import Memory
 from pipeline.models.base import LanguageModel
-from pipeline.models.hardware import sent
-from pipeline.models.span import Memory
-from pipeline.objectives.base import Batch, Objective
+from pipeline.models.kernels.devices import seed_generators, to_device
+from pipeline.objectives.base import Batch, Objective, count_targets
 from pipeline.training import ranks
-from pipeline.training.optimiser import SCHEDULES, build_optimiser
+from pipeline.training.optimiser import pretraining_optimiser
 
 
-class Item:
-    """No tuple: Lightning and DDP would move all of its tensors to the device, also those that stay on the host."""
+class MicroBatch:
+    """The rows of a batch that go through the model together, under gradient accumulation or data parallelism.
 
-    def __init__(self, piece: Batch, number: int, targets: int) -> None:
-        self.piece, self.number, self.targets = piece, number, targets  # the last are those of the whole batch
+    This must not be a tuple or a dataclass. Lightning and DDP would move all tensors of those to the device, including
+    the ones that the objective keeps on the CPU.
+    """
+
+    def __init__(self, tensors: Batch, index: int, targets_in_batch: int) -> None:
+        self.tensors = tensors
+        self.index = index  # among the micro-batches of all ranks
+        self.targets_in_batch = targets_in_batch  # the number of targets in the whole batch
 
 
 class Pretraining(pl.LightningModule):
-    """Data and dropout follow from the seed and the step, so a checkpoint needs no loader or random state.
+    """Trains a model on an objective, with a separate memory for each micro-batch.
 
-    Every rank makes the whole batch, and keeps to its own pieces of it.
+    Batches and dropout masks depend only on the seed and the step, so a checkpoint needs no state of a data loader or
+    a random generator. Every rank makes the whole batch, and trains on its own micro-batches of it.
     """
 
-    def __init__(self, model: LanguageModel, objective: Objective, config: Pretrain, seed: int) -> None:
+    def __init__(self, model: LanguageModel, objective: Objective, config: PretrainConfig, seed: int) -> None:
         super().__init__()
-        self.model, self.objective, self.config, self.seed = model, objective, config, seed
-        self.count = math.lcm(config.accumulate, ranks.count())  # of the pieces
-        problem = f"is {config.batch}, which {ranks.count()} ranks cannot share. Use a number of ranks that divides it."
-        require(config.batch % self.count == 0, "pretrain.batch", problem)
-        each = self.count // ranks.count()
-        self.own = range(ranks.rank() * each, (ranks.rank() + 1) * each)
+        self.model = model
+        self.objective = objective
+        self.config = config
+        self.seed = seed
+
+        self.num_micro_batches = math.lcm(config.accumulate, ranks.world_size())  # in a step, over all ranks
+        require(
+            config.batch % self.num_micro_batches == 0,
+            "pretrain.batch",
+            f"is {config.batch}, which {ranks.world_size()} ranks cannot share. Use a number of ranks that divides it.",
+        )
+        per_rank = self.num_micro_batches // ranks.world_size()
+        self.local_indices = range(ranks.rank() * per_rank, (ranks.rank() + 1) * per_rank)  # this rank's micro-batches
+
         self.first_step = 0
-        self.step_loss = torch.zeros(())  # this rank's share, of the step under way or just ended
-        self.memories: dict[int, Memory] = {number: [] for number in self.own}
+        self.step_loss = torch.zeros(())  # this rank's share of the mean loss of the latest step
+        self.memories: dict[int, Memory] = {index: [] for index in self.local_indices}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        own = [[layer.cpu().clone() for layer in memory] for memory in self.memories.values()]
-        checkpoint["memories"] = [memory for each in ranks.gathered(own) for memory in each]
+        """Store the memories of all micro-batches, of all ranks."""
+        local_memories = [[layer.cpu().clone() for layer in memory] for memory in self.memories.values()]
+        memories_by_rank = ranks.all_gather_object(local_memories)
+        checkpoint["memories"] = [memory for memories in memories_by_rank for memory in memories]
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        """It may have been cut into other pieces, by another number of ranks."""
-        self.first_step, rows = checkpoint["global_step"], self.model.memory_rows
-        layers = [torch.cat(each, rows).chunk(self.count, rows) for each in zip(*checkpoint["memories"], strict=True)]
-        self.memories = {number: [layer[number].contiguous() for layer in layers] for number in self.own}
-        seen = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]  # Lightning ends a step by this count
-        for counts in (seen["total"], seen["current"]):
-            counts.update(dict.fromkeys(counts, self.first_step * len(self.own)))
+        """Restore the step and the memories. The checkpoint may come from a run with another number of ranks."""
+        self.first_step = checkpoint["global_step"]
 
-    def train_dataloader(self) -> Iterator[Item]:
+        # Join each layer's stored memories to a whole batch, and split that into the current micro-batches.
+        axis = self.model.memory_batch_axis
+        self.memories = {index: [] for index in self.local_indices}
+        for stored_chunks in zip(*checkpoint["memories"], strict=True):
+            chunks = torch.cat(stored_chunks, axis).chunk(self.num_micro_batches, axis)
+            for index in self.local_indices:
+                self.memories[index].append(chunks[index].contiguous())
+
+        # Lightning decides when to step the optimiser from its count of micro-batches, so that count must fit too.
+        progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
+        for counters in (progress["total"], progress["current"]):
+            for name in counters:
+                counters[name] = self.first_step * len(self.local_indices)
+
+    def train_dataloader(self) -> Iterator[MicroBatch]:
         for step in range(self.first_step, self.config.steps):
             batch = self.objective.batch(step)
-            targets = int((batch["targets"] >= 0).sum())
-            for number, piece in self.pieces(batch).items():
-                yield Item(piece, number, targets)
+            targets_in_batch = count_targets(batch)
+            for index, tensors in self.local_micro_batches(batch).items():
+                yield MicroBatch(tensors, index, targets_in_batch)
 
-    def pieces(self, batch: Batch) -> dict[int, Batch]:
-        chunks = {name: tensor.chunk(self.count) for name, tensor in batch.items()}
-        return {number: {name: each[number] for name, each in chunks.items()} for number in self.own}
+    def local_micro_batches(self, batch: Batch) -> dict[int, Batch]:
+        """Split a batch by rows, and return this rank's micro-batches by their index."""
+        chunks = {name: tensor.chunk(self.num_micro_batches) for name, tensor in batch.items()}
+        return {index: {name: chunks[name][index] for name in batch} for index in self.local_indices}
 
-    def loss(self, piece: Batch, memory: Memory) -> tuple[Tensor, Memory]:
-        device, stay = self.model.device, self.objective.on_host
-        piece = {name: each if name in stay else sent(each, device) for name, each in piece.items()}
-        return self.objective.loss(self.model, piece, [layer.to(device) for layer in memory])
+    def loss(self, micro_batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
+        """Move a micro-batch and its memory to the model's device, and return the objective's loss and new memory."""
+        device = self.model.device
+        on_device = {
+            name: tensor if name in self.objective.on_host else to_device(tensor, device)
+            for name, tensor in micro_batch.items()
+        }
+        return self.objective.loss(self.model, on_device, [layer.to(device) for layer in memory])
 
-    def training_step(self, item: Item) -> Tensor:
-        piece, number, targets = item.piece, item.number, item.targets
-        torch.manual_seed(derive_seed(self.seed, "dropout", self.global_step, number))
-        loss, self.memories[number] = self.loss(piece, self.memories[number])
-        share = loss / targets  # every target weighs the same
-        self.step_loss = share.detach() + (self.step_loss if number > self.own[0] else 0)
-        return share * self.count  # Lightning takes the mean over pieces and ranks
+    def training_step(self, micro_batch: MicroBatch) -> Tensor:
+        index = micro_batch.index
+        seed_generators(self.model.device, derive_seed(self.seed, "dropout", self.global_step, index))
+        summed_loss, self.memories[index] = self.loss(micro_batch.tensors, self.memories[index])
+        # Dividing by the targets of the whole batch weighs all targets equally, however they are spread.
+        loss = summed_loss / micro_batch.targets_in_batch
+        if index == self.local_indices[0]:
+            self.step_loss = loss.detach()
+        else:
+            self.step_loss = self.step_loss + loss.detach()
+        return loss * self.num_micro_batches  # Lightning averages over micro-batches and ranks, and we need their sum
 
     def configure_optimizers(self) -> Any:
-        optimiser, schedule = build_optimiser(
-            self.model, self.config, self.config.steps, SCHEDULES[self.config.schedule]
-        )
+        optimiser, schedule = pretraining_optimiser(self.model, self.config)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def configure_gradient_clipping(self, *args: Any, **kwargs: Any) -> None:
-        torch.nn.utils.clip_grad_norm_(self.parameters(), self.config.clip, foreach=True)
+    def configure_gradient_clipping(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+        # In float16, Lightning leaves the gradients scaled for an optimiser that can unscale them, as fused AdamW can.
+        scaler = getattr(self.trainer.precision_plugin, "scaler", None)
+        if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
+            scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(self.parameters(), self.config.clip)

@@ -8,64 +8,96 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.plugins import MixedPrecision, Precision
 from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
 from pipeline.common.files import write_json
-from pipeline.config.registry import ENCODERS
-from pipeline.config.settings import Model, Pretrain
-from pipeline.config.window import SPECIALS
-from pipeline.data.tokenizer import Tokenizer
+from pipeline.config import registry
+from pipeline.config.parts import plugin_parts
+from pipeline.config.settings import ModelConfig, PretrainConfig
+from pipeline.config.window import NUM_SPECIAL_TOKENS
+from pipeline.data.tokenizers.tokenizer import Tokenizer
 from pipeline.data.tokens import TokenStore
+from pipeline.jobs.store import JobContext
 from pipeline.models.base import build_model, count_parameters
+from pipeline.models.causality import require_causal
 from pipeline.objectives.base import build_objective
 from pipeline.training import ranks
-from pipeline.training.checkpoints import Checkpoints, Files, latest_checkpoint
-from pipeline.training.devices import device_name, mixed_precision, prepare_device, uses_bfloat16
-from pipeline.training.jobs import Context
+from pipeline.training.checkpoint_files import latest_checkpoint
+from pipeline.training.checkpoints import AtomicCheckpointIO, Checkpoints
+from pipeline.training.devices import (
+    device_name,
+    loss_scaler,
+    mixed_precision,
+    precision_name,
+    prepare_device,
+    training_dtype,
+)
 from pipeline.training.module import Pretraining
 from pipeline.training.recorder import Recorder
 
 
 def pretrain(
     folder: Path,
-    context: Context,
+    context: JobContext,
     *,
-    model: Model,
-    config: Pretrain,
+    model: ModelConfig,
+    config: PretrainConfig,
     seed: int,
     threads: int,
     tokenizer: Path,
     tokens: Path,
 ) -> None:
-    device = prepare_device(context, threads)
-    train = TokenStore(tokens, "train")
-    network = build_model(model, Tokenizer(tokenizer).size + SPECIALS * (model.family in ENCODERS), seed)
-    network.adapt(context.compute.recompute, context.compute.compile)
-    module = Pretraining(network, build_objective(train, config, seed), config, seed)
-    held_out = build_objective(TokenStore(tokens, "valid"), config, 0)  # the same text for every seed
-    valid = [held_out.held_out_batch(step) for step in range(config.valid_batches)]
-    recorder = Recorder(module, valid, folder, context)
-    checkpoints = Checkpoints(folder / "checkpoints", context.compute.checkpoint_seconds)
-    resume = ranks.gathered(None if ranks.rank() else latest_checkpoint(checkpoints.folder))[0]
-    bfloat16 = uses_bfloat16(device, context.compute)
-    fit(module, device, [recorder, checkpoints], resume, bfloat16)
-    if ranks.rank():
-        return
-    with mixed_precision(device, context.compute), torch.compiler.set_stance("force_eager"):
-        activations = activation_bytes(module.to(device)) * module.count // config.accumulate  # as on one rank
+    """Pretrain a model, resuming from a checkpoint in `folder` if there is one.
 
-    targets = torch.cat([batch["targets"][batch["targets"] >= 0] for batch in valid])
+    The job writes the weights, a copy of the tokenizer and `pretraining.json` to `folder`.
+    """
+    device = prepare_device(context, threads)
+    train_store = TokenStore(tokens, "train")
+    vocabulary = Tokenizer(tokenizer).size
+    if not registry.family(model.family).causal:
+        vocabulary += NUM_SPECIAL_TOKENS
+    network = build_model(model, vocabulary, seed)
+    may_look_ahead = bool(plugin_parts(model)) and registry.family(model.family).causal
+    if may_look_ahead:
+        require_causal(network, config.length)
+    network.configure_blocks(context.compute.recompute, context.compute.compile)
+    module = Pretraining(network, build_objective(train_store, config, seed), config, seed)
+
+    held_out = build_objective(TokenStore(tokens, "valid"), config, seed=0)  # every seed is validated on the same text
+    held_out_batches = [held_out.held_out_batch(step) for step in range(config.valid_batches)]
+    recorder = Recorder(module, held_out_batches, folder, context)
+    checkpoints = Checkpoints(folder / "checkpoints", context.compute.checkpoint_seconds)
+    # Only rank 0 looks for a checkpoint, because looking deletes the damaged ones.
+    resume = latest_checkpoint(checkpoints.folder) if ranks.rank() == 0 else None
+    resume = ranks.all_gather_object(resume)[0]
+    fit(module, device, [recorder, checkpoints], resume, training_dtype(device, context.compute))
+    if ranks.rank() != 0:
+        return
+
+    if may_look_ahead:  # again, since a weight that started at zero may have hidden it
+        with torch.compiler.set_stance("force_eager"):
+            require_causal(network, config.length)
+    with mixed_precision(device, context.compute), torch.compiler.set_stance("force_eager"):
+        micro_batch_bytes = activation_bytes(module.to(device))
+    # More ranks may have made the micro-batches smaller. The summary gives the figure of a run on one rank.
+    single_rank_bytes = micro_batch_bytes * module.num_micro_batches // config.accumulate
+    held_out_targets = torch.cat([batch["targets"][batch["targets"] >= 0] for batch in held_out_batches])
     summary = {
+        "model": model.model_dump(),
+        "pretrain": config.model_dump(),
         "parameters": count_parameters(network),
         "vocabulary": network.vocabulary,
-        "activation_bytes": activations,
+        "activation_bytes": single_rank_bytes,
         "tokens": config.steps * config.batch * config.length,
+        "corpus_tokens": len(train_store.tokens),
+        "words_cut": train_store.words_cut,
         "device": device_name(device),
-        "precision": "bfloat16" if bfloat16 else "float32",
-        "ranks": ranks.count(),
+        "precision": precision_name(device, context.compute),
+        "ranks": ranks.world_size(),
         "held_out_loss": recorder.history[-1]["held_out_loss"],
-        "unigram_loss": train.unigram_loss(targets.numpy()),
+        "unigram_loss": train_store.unigram_loss(held_out_targets.numpy()),
         "weights": {step: recorder.weights_file(step) for step in recorder.snapshot_steps},
         "history": recorder.history,
     }
@@ -74,27 +106,44 @@ def pretrain(
 
 
 def activation_bytes(module: Pretraining) -> int:
-    """What a step keeps for its backward pass, weights aside. Transformer-XL's Table 10 holds this equal."""
-    stored: dict[int, torch.Tensor] = {}
+    """Return the bytes that one micro-batch saves for its backward pass, without the weights.
 
-    def keep(tensor: torch.Tensor) -> torch.Tensor:
-        stored[tensor.untyped_storage().data_ptr()] = tensor
+    Transformer-XL's Table 10 compares models for which this is equal.
+    """
+    saved_by_address: dict[int, torch.Tensor] = {}
+
+    def record_saved(tensor: torch.Tensor) -> torch.Tensor:
+        saved_by_address[tensor.untyped_storage().data_ptr()] = tensor
         return tensor
 
-    piece, memory = module.pieces(module.objective.batch(1))[0], [layer.clone() for layer in module.memories[0]]
-    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        module.train().loss(piece, memory)
-    weights = {parameter.untyped_storage().data_ptr() for parameter in module.parameters()}
-    return sum(tensor.untyped_storage().nbytes() for address, tensor in stored.items() if address not in weights)
+    micro_batch = module.local_micro_batches(module.objective.batch(1))[0]  # step 0 would discard the memory
+    memory = [layer.clone() for layer in module.memories[0]]
+    with torch.autograd.graph.saved_tensors_hooks(record_saved, lambda tensor: tensor):
+        module.train().loss(micro_batch, memory)
+    for parameter in module.parameters():
+        saved_by_address.pop(parameter.untyped_storage().data_ptr(), None)
+    return sum(tensor.untyped_storage().nbytes() for tensor in saved_by_address.values())
 
 
-def _placement(device: torch.device) -> dict[str, Any]:
-    if ranks.count() == 1:  # also inside a Slurm allocation
-        return {"devices": [device.index] if device.type == "cuda" else 1, "plugins": [Files(), LightningEnvironment()]}
+def _precision_plugin(device: torch.device, dtype: torch.dtype) -> Precision:
+    if dtype == torch.float16:
+        return MixedPrecision("16-mixed", device.type, loss_scaler(device, dtype))
+    return MixedPrecision("bf16-mixed", device.type) if dtype == torch.bfloat16 else Precision()
+
+
+def _device_arguments(device: torch.device, dtype: torch.dtype) -> dict[str, Any]:
+    """Return the arguments of Lightning's Trainer that depend on the device and the number of ranks."""
+    plugins = [AtomicCheckpointIO(), _precision_plugin(device, dtype)]
+    if ranks.world_size() == 1:
+        return {
+            "devices": [device.index] if device.type == "cuda" else 1,
+            # Naming the environment keeps Lightning from treating a Slurm allocation as a distributed launch.
+            "plugins": [*plugins, LightningEnvironment()],
+        }
     return {
-        "devices": ranks.local_count(),
-        "num_nodes": ranks.count() // ranks.local_count(),
-        "plugins": [Files(), TorchElasticEnvironment()],
+        "devices": ranks.local_world_size(),
+        "num_nodes": ranks.world_size() // ranks.local_world_size(),
+        "plugins": [*plugins, TorchElasticEnvironment()],
         # An encoder's next-sentence head may have no gradient, and then the optimiser must leave it alone.
         "strategy": DDPStrategy(find_unused_parameters=True),
         "use_distributed_sampler": False,
@@ -102,19 +151,23 @@ def _placement(device: torch.device) -> dict[str, Any]:
 
 
 def fit(
-    module: Pretraining, device: torch.device, callbacks: list[pl.Callback], resume: Path | None, bfloat16: bool = False
+    module: Pretraining,
+    device: torch.device,
+    callbacks: list[pl.Callback],
+    resume: Path | None,
+    dtype: torch.dtype = torch.float32,
 ) -> None:
+    """Run Lightning's training loop, without its logging, progress bar and checkpointing."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():
-        # Advice on data loaders, on resuming mid-epoch and on srun; none of it applies here.
+        # Lightning warns about data loaders, resuming in mid-epoch and srun. None of that applies here.
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         pl.Trainer(
             accelerator=device.type,
-            **_placement(device),
-            precision="bf16-mixed" if bfloat16 else "32-true",
+            **_device_arguments(device, dtype),
             max_steps=module.config.steps,
-            accumulate_grad_batches=len(module.own),
+            accumulate_grad_batches=len(module.local_indices),
             callbacks=callbacks,
             logger=False,
             enable_checkpointing=False,

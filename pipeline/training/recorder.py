@@ -1,4 +1,4 @@
-"""The record of a pretraining run: its losses, its held-out losses and its snapshots."""
+"""The callback that records a pretraining run: its training losses, held-out losses and snapshots of the weights."""
 
 from pathlib import Path
 from typing import Any
@@ -7,72 +7,87 @@ import pytorch_lightning as pl
 import torch
 
 from pipeline.common.errors import require
-from pipeline.models.span import Memory
+from pipeline.jobs.store import JobContext, ProgressUpdate
+from pipeline.models.attention_inputs import Memory
 from pipeline.models.weights import save_weights
-from pipeline.objectives.base import Batch
+from pipeline.objectives.base import Batch, count_targets
 from pipeline.training import ranks
-from pipeline.training.jobs import Context, Update
 from pipeline.training.meter import Meter, require_finite
 from pipeline.training.module import Pretraining
 
-REPORTS = 100  # of the loss, in a run
+LOSS_REPORTS_PER_RUN = 100
 
 
 class Recorder(pl.Callback):
-    def __init__(self, module: Pretraining, valid: list[Batch], folder: Path, context: Context) -> None:
-        self.module, self.valid, self.folder, self.send = module, valid, folder, context.send
-        self.steps, snapshots = module.config.steps, module.config.snapshots
+    """Logs the training loss, and at evenly spaced steps saves the weights and measures the held-out loss.
+
+    Lightning stores this callback's state under the class's name, so renaming it would break stored checkpoints.
+    """
+
+    def __init__(self, module: Pretraining, held_out_batches: list[Batch], folder: Path, context: JobContext) -> None:
+        self.module = module
+        self.held_out_batches = held_out_batches
+        self.folder = folder
+        self.send = context.send
+        self.steps = module.config.steps
+        snapshots = module.config.snapshots
         self.snapshot_steps = [self.steps * n // snapshots for n in range(snapshots + 1)]
-        self.meter = Meter(self.steps, "pretrain", points=REPORTS)
+        self.meter = Meter(self.steps, "pretrain", points=LOSS_REPORTS_PER_RUN)
         self.history: list[dict[str, float]] = []
 
     def state_dict(self) -> dict[str, Any]:
-        return {"history": self.history, "losses": self.meter.read()}
+        return {"history": self.history, "losses": self.meter.read_losses()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.history, self.meter.losses = state["history"], state["losses"]
+        self.history = state["history"]
+        self.meter.losses = state["losses"]
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self.step = trainer.global_step
-        if self.step:
-            self.send(Update(self.step, self.steps, note=f"resumes from step {self.step}"))
-        else:
+        if self.step == 0:
             self._snapshot()
+        else:
+            self.send(ProgressUpdate(self.step, self.steps, note=f"resumes from step {self.step}"))
 
     def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
-        if trainer.global_step == self.step:  # in the middle of an accumulated step
+        if trainer.global_step == self.step:  # gradients are still being accumulated
             return
-        self.step, config = trainer.global_step, self.module.config
-        if update := self.meter.add(self.step, self.module.step_loss, config.batch * config.length):
+        self.step = trainer.global_step
+        tokens = self.module.config.batch * self.module.config.length
+        update = self.meter.add(self.step, self.module.step_loss, tokens)
+        if update:
             self._record(update)
         if self.step in self.snapshot_steps:
             self._snapshot()
 
+    def weights_file(self, step: int) -> str:
+        """Return the path of a step's weights, relative to the job's folder."""
+        return "model.safetensors" if step == self.steps else f"snapshots/step-{step}.safetensors"
+
     def _snapshot(self) -> None:
-        with torch.compiler.set_stance("force_eager"):  # too little work to be worth compiling
+        with torch.compiler.set_stance("force_eager"):  # validation is too short to be worth compiling
             loss = require_finite(self._held_out_loss(), self.step, "pretrain")
         if ranks.rank() == 0:
             save_weights(self.module.model, self.folder / self.weights_file(self.step))
-        self._record(Update(self.step, self.steps, {"held_out_loss": loss}))
-
-    def weights_file(self, step: int) -> str:
-        return "model.safetensors" if step == self.steps else f"snapshots/step-{step}.safetensors"
+        self._record(ProgressUpdate(self.step, self.steps, {"held_out_loss": loss}))
 
     @torch.no_grad()
     def _held_out_loss(self) -> float:
-        """Each row is scored by one rank alone."""
-        module, total, targets = self.module, 0.0, 0
-        memories: dict[int, Memory] = {number: [] for number in module.own}  # training's own stay untouched
+        """Return the mean loss per held-out target. Each rank scores its own micro-batches."""
+        module = self.module
+        memories: dict[int, Memory] = {index: [] for index in module.local_indices}  # apart from those of training
+        total_loss = 0.0
+        num_targets = 0
         module.eval()
-        for batch in self.valid:
-            for number, piece in module.pieces(batch).items():
-                loss, memories[number] = module.loss(piece, memories[number])
-                total += float(loss)
-            targets += int((batch["targets"] >= 0).sum())
+        for batch in self.held_out_batches:
+            for index, micro_batch in module.local_micro_batches(batch).items():
+                loss, memories[index] = module.loss(micro_batch, memories[index])
+                total_loss += float(loss)
+            num_targets += count_targets(batch)
         module.train()
-        require(targets, "pretrain.valid_batches", "holds no masked token to score. Raise it.")
-        return sum(ranks.gathered(total)) / targets
+        require(num_targets, "pretrain.valid_batches", "holds no masked token to score. Raise it.")
+        return sum(ranks.all_gather_object(total_loss)) / num_targets
 
-    def _record(self, update: Update) -> None:
+    def _record(self, update: ProgressUpdate) -> None:
         self.history.append({"step": update.step} | update.metrics)
         self.send(update)

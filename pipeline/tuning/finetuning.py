@@ -3,72 +3,94 @@
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 
 from pipeline.common.errors import require
-from pipeline.config.plans import Changes, EvaluatePlan, TuneTasksPlan
-from pipeline.config.spaces import every_point
-from pipeline.data.examples import hold_out, read_examples, write_examples
-from pipeline.evaluation.planned import evaluation_jobs, settled
-from pipeline.reporting.compute import seconds_of
-from pipeline.reporting.metrics import score
-from pipeline.reporting.tuning import best_trial
-from pipeline.training.jobs import Placed
-from pipeline.training.planned import pretraining_jobs
-from pipeline.tuning.search import Report, Search
-from pipeline.tuning.work import compute_of, work
+from pipeline.config.plans import Changes, EvaluatePlan, FinetuneTuningPlan, PretrainPlan, RowPlan
+from pipeline.config.search_spaces import every_point
+from pipeline.config.settings import ZeroShotConfig
+from pipeline.config.tuning_results import Searches
+from pipeline.data.tasks.examples import hold_out, read_examples, write_examples
+from pipeline.evaluation.jobs_of_plan import evaluation_jobs, with_inputs_read
+from pipeline.evaluation.metrics import metric_of
+from pipeline.jobs.outcomes import seconds_by_key
+from pipeline.jobs.pool import JobRunner
+from pipeline.jobs.store import JobOutput
+from pipeline.planning.tuning import TUNING_SEEDS
+from pipeline.training.jobs_of_plan import pretraining_jobs
+from pipeline.tuning.search import ReportValue, Search
+from pipeline.tuning.trials import run_trial
 
 
-def tune_tasks(plan: TuneTasksPlan) -> dict[str, Any]:
-    chosen: dict[str, dict[str, Changes]] = {}
-    searches, timings = [], {}
-    if wanted := [(name, task) for name, row in plan.evaluation.rows.items() for task in row.tasks]:
-        (model,) = work(plan, pretraining_jobs(plan.pretraining), plan.pretraining.threads).values()
-        evaluation, timings = settled(plan.evaluation, model), seconds_of([model])
+def tune_finetuning(
+    plan: EvaluatePlan, tuning: FinetuneTuningPlan, pretraining: PretrainPlan, runner: JobRunner
+) -> Searches:
+    """`pretraining` is the plan of the model that every trial fine-tunes."""
+    outcome = Searches()
+    wanted = [(name, task) for name, row in plan.rows.items() for task in row.tasks if task in tuning.tasks]
+    if not wanted:
+        return outcome
+    (model,) = run_trial(runner, pretraining_jobs(pretraining)).values()
+    outcome.seconds |= seconds_by_key([model])
+    plan = with_inputs_read(plan, {TUNING_SEEDS[0]: model})
     for row, task in wanted:
+        rows = {row: RowPlan(finetune=plan.rows[row].finetune, tasks=[task])}
+        one_task = plan.model_copy(update={"rows": rows, "zero_shot": ZeroShotConfig(), "columns": []})
         with TemporaryDirectory() as tasks:
-            _split(plan.folders / "tasks" / task, Path(tasks, task), evaluation.tasks[task].unanswerable)
-            record, seconds = _search(plan, evaluation, row, task, model, Path(tasks))
-        chosen.setdefault(row, {})[task] = best_trial(record)["settings"]
-        searches.append(record | {"row": row, "task": task})
-        timings |= seconds
-    return {"chosen": chosen, "searches": searches, "timings": timings}
+            _hold_out_training_data(
+                plan.folders.work / "tasks" / task, Path(tasks, task), plan.tasks[task].unanswerable
+            )
+            _tune_one_task(one_task, tuning, model, Path(tasks), runner, outcome)
+    return outcome
 
 
-def _split(source: Path, target: Path, unanswerable: bool) -> None:
+def _hold_out_training_data(source: Path, target: Path, unanswerable: bool) -> None:
     target.mkdir()
     train, test = hold_out(read_examples(source / "train.parquet"), "tuning")
-    enough = len({example.group for example in train}) >= (3 if unanswerable else 1)  # two go on its threshold
-    require(enough, f"The task {source.name}", "has too little training data to tune on.")
+    least = 3 if unanswerable else 1  # two groups go on choosing the no-answer threshold
+    has_enough = len({example.group for example in train}) >= least
+    require(has_enough, f"The task {source.name}", "has too little training data to tune on.")
     write_examples(train, target / "train.parquet")
     write_examples(test, target / "test.parquet")
 
 
-def _search(
-    plan: TuneTasksPlan, evaluation: EvaluatePlan, row: str, task: str, model: Path, tasks: Path
-) -> tuple[dict[str, Any], dict[str, float]]:
-    """Its record and its jobs' times. A trial is the mean of two seeds, and may be pruned after the first."""
-    name = evaluation.tasks[task].main_column
-    column = evaluation.tasks[task].columns[name].model_copy(update={"subset": ""})
+def _tune_one_task(
+    plan: EvaluatePlan, tuning: FinetuneTuningPlan, model: Path, tasks: Path, runner: JobRunner, outcome: Searches
+) -> None:
+    """Search for the plan's one row and task, and add the result to `outcome`."""
+    ((row, row_plan),) = plan.rows.items()
+    (task,) = row_plan.tasks
+    column = plan.tasks[task].main_column
+    spec = plan.tasks[task].columns[column]
+    metric = metric_of(spec)
 
-    def jobs(changes: Changes) -> list[Placed]:
-        own = evaluation.rows[row].model_copy(update={"tasks": [task], "chosen": {task: changes}})
-        one = evaluation.model_copy(update={"rows": {row: own}})
-        return evaluation_jobs(one, dict.fromkeys(evaluation.seeds, model), tasks)
+    def jobs_of(changes: Changes) -> list[JobOutput]:
+        return evaluation_jobs(plan.with_tuned({row: {task: changes}}), dict.fromkeys(TUNING_SEEDS, model), tasks)
 
-    def objective(number: int, changes: Changes, report: Report) -> float:
+    def mean_score(changes: Changes, runner: JobRunner, report: ReportValue) -> float:
+        """A trial is the mean of two seeds, and may be pruned after the first."""
         scores: list[float] = []
-        for placed in jobs(changes):
+        for output in jobs_of(changes):
             if scores:
                 report(len(scores), mean(scores))
-            work(plan, [placed], evaluation.threads)
-            scores.append(score(pd.read_parquet(placed.job.folder / "predictions.parquet"), column))
+            run_trial(runner, [output])
+            scores.append(metric.compute(pd.read_parquet(output.job.folder / "predictions.parquet")))
         return mean(scores)
 
-    identity = [jobs(dict.fromkeys(plan.space))[0].job.identity, plan.code, column.metric]
-    title, points = f"{plan.profile} {plan.study} {row} {task}", every_point(plan.space, plan.trials)
-    search = Search(title, identity, name, True, plan.space, plan.trials, points)
-    record = search.run(objective, compute_of(plan).storage, plan.study)
-    return record, seconds_of(each.job.folder for trial in record["trials"] for each in jobs(trial["settings"]))
+    search = Search(
+        title=f"{plan.profile} {plan.study} {row} {task}{plan.at_scale}",
+        identity=[jobs_of(dict.fromkeys(tuning.space))[0].job.identity, tuning.code, spec.metric, spec.options],
+        objective=mean_score,
+        metric=column,
+        maximise=metric.higher_is_better,
+        space=tuning.space,
+        trials=tuning.trials,
+        points=every_point(tuning.space, tuning.trials),
+    )
+    record = search.run(plan, runner)
+    outcome.searches.append(record.model_copy(update={"row": row, "task": task}))
+    outcome.chosen.setdefault(row, {})[task] = record.best.settings
+    outcome.seconds |= seconds_by_key(
+        output.job.folder for trial in record.trials for output in jobs_of(trial.settings)
+    )

@@ -1,24 +1,26 @@
 """Tune a run's pretraining by its loss on the validation documents, with a seed that no table reports."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from pipeline.common.files import read_json
-from pipeline.config.plans import Changes, TunePlan
-from pipeline.config.spaces import every_point
-from pipeline.reporting.compute import seconds_of
-from pipeline.reporting.tuning import best_trial
-from pipeline.training.jobs import Job, Placed, Update
-from pipeline.training.planned import pretraining_jobs
-from pipeline.tuning.search import Report, Search
-from pipeline.tuning.work import compute_of, work
+from pipeline.config.plans import Changes, PretrainPlan, TuningPlan
+from pipeline.config.pretrained import Pretrained
+from pipeline.config.search_spaces import describe, every_point
+from pipeline.config.tuning_results import Searches
+from pipeline.jobs.outcomes import seconds_by_key
+from pipeline.jobs.pool import JobRunner
+from pipeline.jobs.store import Job, JobOutput, ProgressUpdate
+from pipeline.training.jobs_of_plan import pretraining_jobs
+from pipeline.tuning.search import ReportValue, Search
+from pipeline.tuning.trials import run_trial
 
 
 @dataclass(frozen=True)
-class Watcher:
-    report: Report
+class Pruner:
+    """Passes each held-out loss on to Optuna, which may then stop the trial."""
 
-    def updated(self, job: Job, update: Update) -> None:
+    report: ReportValue
+
+    def updated(self, job: Job, update: ProgressUpdate) -> None:
         if "held_out_loss" in update.metrics and 0 < update.step < update.steps:
             self.report(update.step, update.metrics["held_out_loss"])
 
@@ -26,25 +28,32 @@ class Watcher:
         pass
 
 
-def tune(plan: TunePlan) -> dict[str, Any]:
-    base, steps = plan.pretraining, plan.pretraining.pretrain.steps
+def tune_pretraining(plan: PretrainPlan, tuning: TuningPlan, runner: JobRunner) -> Searches:
+    """`plan` is that of one trial's model."""
+    steps = plan.pretrain.steps
 
-    def jobs(changes: Changes) -> list[Placed]:
-        return pretraining_jobs(base.model_copy(update={"pretrain": base.pretrain.model_copy(update=changes)}))
+    def job_of(changes: Changes) -> JobOutput:
+        return pretraining_jobs(plan.with_settings(changes), describe(changes))[0]
 
-    def objective(number: int, changes: Changes, report: Report) -> float:
-        (placed,), watcher = jobs(changes), Watcher(report)
-        work(plan, [placed], base.threads, [watcher])
-        summary = read_json(placed.job.folder / "pretraining.json")
-        for line in summary["history"]:  # a job that the store held is judged as one that ran
-            watcher.updated(placed.job, Update(line["step"], steps, line))
-        return summary["held_out_loss"]
+    def held_out_loss(changes: Changes, runner: JobRunner, report: ReportValue) -> float:
+        output, pruner = job_of(changes), Pruner(report)
+        run_trial(runner, [output], [pruner])
+        record = Pretrained.read(output.job.folder)
+        for line in record.history:  # a job that the store held is judged as one that has just run
+            pruner.updated(output.job, ProgressUpdate(line["step"], steps, line))
+        return record.held_out_loss
 
-    identity = [jobs(dict.fromkeys(plan.space))[0].job.identity, plan.code]  # the stated values have no part
-    title = f"{plan.profile} {plan.run} pretraining"
-    points = every_point(plan.space, plan.trials)
-    search = Search(title, identity, "held-out loss", False, plan.space, plan.trials, points, patience=steps // 2)
-    record = search.run(objective, compute_of(plan).storage, plan.study)
-    timings = seconds_of(each.job.folder for trial in record["trials"] for each in jobs(trial["settings"]))
-    searches = [record | {"row": "", "task": ""}]
-    return {"chosen": best_trial(record)["settings"], "searches": searches, "timings": timings}
+    search = Search(
+        title=f"{plan.profile} {plan.run}{plan.at_scale} pretraining",
+        identity=[job_of(dict.fromkeys(tuning.space)).job.identity, tuning.code],  # without the stated values
+        objective=held_out_loss,
+        metric="held-out loss",
+        maximise=False,
+        space=tuning.space,
+        trials=tuning.trials,
+        points=every_point(tuning.space, tuning.trials),
+        first_prunable_step=steps // 2,
+    )
+    record = search.run(plan, runner)
+    seconds = seconds_by_key(job_of(trial.settings).job.folder for trial in record.trials)
+    return Searches(searches=[record], chosen=record.best.settings, seconds=seconds)

@@ -1,95 +1,97 @@
-"""A sweep: each trial is one point, trained and scored with the reported seeds as a row of its study would be."""
+"""Run a sweep. Each trial is one point, which is trained and scored with the reported seeds as a row would be."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from pipeline.common.errors import UserError
-from pipeline.common.files import read_json, write_record
+from pipeline.common.errors import Diverged, UserError
+from pipeline.common.files import fresh_folder, write_json
 from pipeline.common.hashing import digest, folder_digest
+from pipeline.config.columns import column_metrics
 from pipeline.config.folders import store_folder
-from pipeline.config.plans import Changes, ReportPlan, ReportRow, SweepPlan
-from pipeline.config.sweeps import Point, describe, point_of
-from pipeline.evaluation.planned import evaluation_jobs, settled, write_results
-from pipeline.reporting.results import Results
-from pipeline.reporting.sweeps import measure_point
-from pipeline.training.planned import pretraining_jobs, with_tuned
-from pipeline.tuning.search import Impossible, Report, Search
-from pipeline.tuning.work import compute_of, work
+from pipeline.config.plans import Changes, SweepPlan
+from pipeline.config.search_spaces import describe
+from pipeline.config.tuning_results import Searches, SearchRecord
+from pipeline.evaluation.jobs_of_plan import evaluation_jobs, with_inputs_read, write_results
+from pipeline.evaluation.metrics import metric
+from pipeline.evaluation.results import NotMeasured
+from pipeline.jobs.pool import JobRunner
+from pipeline.measurements.recorder import Recorder
+from pipeline.planning.sweeps import Point, point_of
+from pipeline.reporting.sweeps import FinishedPoint, measure_point
+from pipeline.training.jobs_of_plan import pretraining_jobs
+from pipeline.tuning.points import (
+    Tunings,
+    complete_trials,
+    finished_point,
+    planned_point,
+    trial_name,
+    tunings_in_results,
+    winners_of,
+)
+from pipeline.tuning.search import Impossible, ReportValue, Search
+from pipeline.tuning.trials import run_trial
+
+# Trains and scores a point as far as that is needed, and writes its results into a folder. The text describes it.
+PointWriter = Callable[[Point, str, Path, JobRunner], None]
 
 
-def _own(group: str, changes: Changes) -> Changes:
-    return {name.partition(".")[2]: value for name, value in changes.items() if name.startswith(f"{group}.")}
+def search(plan: SweepPlan, runner: JobRunner) -> SearchRecord:
+    return search_with(plan, runner, tunings_in_results(plan), partial(_write_from_store, Recorder.of_stage(plan)))
 
 
-def _evaluate(plan: SweepPlan, point: Point, changes: Changes, folder: Path) -> None:
-    """A point has its run's tuned values, but for those that it sets itself."""
-    pretraining = with_tuned(point.pretraining)
-    config = pretraining.pretrain.model_copy(
-        update=point.pretraining.pretrain.model_dump(include=set(_own("pretrain", changes)))
-    )
-    models = work(plan, pretraining_jobs(pretraining.model_copy(update={"pretrain": config})), pretraining.threads)
-    evaluation = settled(point.evaluation, models[pretraining.seeds[0]])
-    row, own = evaluation.rows[point.row], _own("finetune", changes)
-    chosen = {task: {key: v for key, v in each.items() if key not in own} for task, each in row.chosen.items()}
-    evaluation = evaluation.model_copy(update={"rows": {point.row: row.model_copy(update={"chosen": chosen})}})
-    placed = evaluation_jobs(evaluation, models, plan.folders / "tasks")
-    work(plan, placed, evaluation.threads)
-    write_results(evaluation, models, placed, folder)
-
-
-def _changes(plan: SweepPlan, settings: Changes) -> Changes:
-    run = plan.sweep.run if isinstance(plan.sweep.run, str) else plan.sweep.run[0]
-    return {"run": run} | settings
-
-
-def _results(point: Point, name: str, label: str, folder: Path) -> Results:
-    rows = {point.row: ReportRow(run=name, label=label, shown=True)}
-    fresh = [name] * bool(point.report.fresh)
-    report: ReportPlan = point.report.model_copy(update={"rows": rows, "runs": [name], "fresh": fresh})
-    return Results(report, folder)
-
-
-def search(plan: SweepPlan) -> dict[str, Any]:
-    def objective(number: int, settings: Changes, report: Report) -> float:
-        changes = _changes(plan, settings)
+def search_with(plan: SweepPlan, runner: JobRunner, tunings: Tunings, write_point: PointWriter) -> SearchRecord:
+    def figure(settings: Changes, runner: JobRunner, report: ReportValue) -> float:
+        changes = {"run": plan.first_run} | settings
         try:
-            point = point_of(plan, changes)
+            point = planned_point(plan, changes, tunings)
         except UserError as error:
             raise Impossible(str(error)) from None
-        with TemporaryDirectory(dir=store_folder()) as folder:
-            _evaluate(plan, point, changes, Path(folder, "point"))
-            return measure_point(_results(point, "point", "", Path(folder)), point).summary()[0]
+        with TemporaryDirectory(dir=store_folder()) as scratch:
+            folder = Path(scratch, "point")
+            write_point(point, describe(changes), folder, runner)
+            try:
+                return measure_point(finished_point(point, changes, folder)).summary()[0]
+            except NotMeasured as error:  # every seed diverged on one of the tasks of an average
+                raise Diverged(str(error)) from None
 
-    first = point_of(plan, _changes(plan, plan.points[0] if plan.points else {}))
     store_folder().mkdir(parents=True, exist_ok=True)
-    inputs = [folder_digest(plan.folders / name) for name in ("tokenizer", "tokens", "tasks")]
-    tuned = [
-        read_json(plan.folders.tuned(run, g))["chosen"] for run in plan.settings["runs"] for g in first.evaluation.tuned
-    ]
-    identity = digest(plan.model_dump(include={"settings", "code"}), first.column, _changes(plan, {}), inputs, tuned)
-    metric = next(
-        (t.columns[first.column].metric for t in first.report.tasks.values() if first.column in t.columns), ""
-    )
-    lower = first.column in first.evaluation.perplexities or metric in ("loss", "perplexity", "bits")
-    found = Search(
-        f"{plan.profile} sweep {plan.name}",
-        identity,
-        first.column,
-        not lower,
-        plan.space,
-        plan.sweep.trials,
-        plan.points,
-    )
-    return found.run(objective, compute_of(plan).storage, plan.study)
+    first = point_of(plan, plan.points[0] if plan.points else {"run": plan.first_run})
+    inputs = [folder_digest(plan.folders.work / name) for name in ("tokenizer", "tokens", "tasks")]
+    winners = [winners_of(tunings, run, group) for run in plan.settings["runs"] for group in first.evaluation.tuned]
+    settings = plan.model_dump(include={"settings", "code", "fingerprint"})
+    metric_name = column_metrics(first.report.tasks, first.report.layout)[first.column]
+    return Search(
+        title=f"{plan.profile} sweep {plan.name}",
+        identity=digest(settings, first.column, plan.sweep.run, inputs, winners),
+        objective=figure,
+        metric=first.column,
+        maximise=metric(metric_name).higher_is_better,
+        space=plan.space,
+        trials=plan.sweep.trials,
+        points=plan.points,
+    ).run(plan, runner)
 
 
-def collect(plan: SweepPlan, record: dict[str, Any], folder: Path) -> dict[int, tuple[Point, Results]]:
-    """Write the results of the trials that are complete. What another worker kept in another store is made again."""
-    found = {}
-    for trial in (trial for trial in record["trials"] if trial["state"] == "complete"):
-        changes, name = _changes(plan, trial["settings"]), f"trial-{trial['number'] + 1}"
-        _evaluate(plan, point := point_of(plan, changes), changes, folder / name)
-        found[trial["number"]] = point, _results(point, name, describe(changes), folder)
-    write_record(folder / "trials.json", {"searches": [record]})
-    return found
+def collect(plan: SweepPlan, record: SearchRecord, folder: Path, runner: JobRunner) -> dict[int, FinishedPoint]:
+    """Write the results of the complete trials. Jobs that another worker kept in another store are done again."""
+    recorder, tunings = Recorder.of_stage(plan), tunings_in_results(plan)
+    finished = {}
+    for number, changes in complete_trials(plan, record).items():
+        point = planned_point(plan, changes, tunings)
+        _write_from_store(recorder, point, describe(changes), folder / trial_name(number), runner)
+        finished[number] = finished_point(point, changes, folder / trial_name(number))
+    searches = Searches(searches=[record])
+    write_json(folder / "trials.json", searches.model_dump())
+    recorder.keep_searches(recorder.data.sweep(plan), f"sweep {plan.name}", searches)
+    return finished
+
+
+def _write_from_store(recorder: Recorder, point: Point, description: str, folder: Path, runner: JobRunner) -> None:
+    outputs = pretraining_jobs(point.pretraining, description)
+    models = run_trial(runner, outputs, [recorder.pretraining(point.pretraining, outputs)])
+    evaluation = with_inputs_read(point.evaluation, models)
+    outputs = evaluation_jobs(evaluation, models, evaluation.folders.work / "tasks")
+    run_trial(runner, outputs, [recorder.evaluation(point.pretraining, evaluation, models, outputs)])
+    write_results(evaluation, models, outputs, fresh_folder(folder))

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from pipeline.common.errors import UserError
-from pipeline.config.merge import merge, row_finetune
+from pipeline.config.layers import merge
+from pipeline.config.merge import row_finetune
 from pipeline.config.params import load_params, parse
-from pipeline.config.planner import resolve
 from pipeline.config.settings import Frozen
+from pipeline.planning.planner import resolve
 from tests.helpers import ROOT, command, save_params, study
 
 SHIPPED = (ROOT / "params.yaml").read_text()
@@ -16,7 +17,7 @@ TREE = parse(ROOT / "params.yaml")
 
 
 def resolve_with(folder, changes):
-    with patch("pipeline.config.params.parse", return_value=merge(TREE, changes)):  # a second saved for each test
+    with patch("pipeline.config.params.parse", return_value=merge(TREE, changes)):  # faster than writing the file
         return resolve(folder / "params.yaml")[1]
 
 
@@ -38,21 +39,16 @@ def test_every_shipped_profile_is_valid(tmp_path, profile, seeds):
     assert resolve_with(tmp_path, {"profile": profile}).seeds == seeds
 
 
-def test_the_studies_that_no_profile_enables_are_valid(tmp_path):
-    changes = {"studies": {name: {"enabled": True} for name in parse(ROOT / "params.yaml")["studies"]}}
-    assert resolve_with(tmp_path, changes).runs["txl-wikitext103"].model.context == 150 + 150
-
-
 def test_each_level_overrides_the_ones_before_it(tmp_path):
     keys = ["epochs", "batch", "lr", "clip", "weight_decay"]
 
     def level(n):  # level n sets key n and every later one
         return {"finetune": dict.fromkeys(keys[n - 1 :], n)}
 
-    changes = study(**level(1), rows={"full": level(5)}) | {"runs": {"gpt1-transformer": level(3)}}
+    changes = study(**level(1), rows={"no-pretraining": level(5)}) | {"runs": {"gpt1-transformer": level(3)}}
     changes["profiles"] = {"quick": study(**level(2)) | {"runs": {"gpt1-transformer": level(4)}}}
     profile = resolve_with(tmp_path, changes)
-    merged = row_finetune(profile, profile.studies["gpt1"].rows["full"])
+    merged = row_finetune(profile, profile.studies["gpt1"].rows["no-pretraining"])
     assert [getattr(merged, key) for key in keys] == [1, 2, 3, 4, 5]
     assert merged.head_dropout == 0.1  # the default
 
@@ -83,14 +79,14 @@ def test_each_level_overrides_the_ones_before_it(tmp_path):
         (study(rows={"lstm": {"run": "gpt1-lsmt"}}), ["rows.lstm.run", "nearest is 'gpt1-lstm'"]),
         (study(rows={"lstm": {"label": "Transformer w/o aux LM"}}), ["another row has too"]),
         ({"runs": {"gpt1-lstm": {"enabled": False}}}, ["rows.lstm.run", "enabled run"]),
-        ({"runs": {"gpt1-lstm": {"corpus": {}}}}, ["unknown key runs.gpt1-lstm.corpus"]),
+        ({"runs": {"gpt1-lstm": {"probes": {}}}}, ["unknown key runs.gpt1-lstm.probes"]),
         ({"runs": {"a; rm": {"study": "gpt1"}}}, ["runs.a; rm", "letters, digits"]),
         ({"profiles": {"small": {"runs": {"gpt1-lsmt": {}}}}}, ["profiles.small.runs", "nearest is 'gpt1-lstm'"]),
         (study(tasks=["word-order", "sst-2"]), ["studies.gpt1.tasks", "nearest is 'sst2'"]),
         (study(zero_shot={"tasks": ["rte"]}), ["zero_shot.tasks", "heuristic"]),
         (study(claims={"aux-lm-helps": {"column": "Avg. Score"}}), ["claims.aux-lm-helps.column"]),
         (study(claims={"aux-lm-helps": {"worse": "full"}}), ["with itself"]),
-        (study(model={"positions": "shaw"}), ["model.positions has no effect on the family gpt1"]),
+        (study(model={"init_waves": True}), ["model.init_waves has no effect on the family gpt1"]),
         (study(pretrain={"loss": "half"}), ["pretrain.loss needs pretrain.objective: segments"]),
         (study(perplexity={"clamp": 3}), ["studies.gpt1.perplexity has no effect"]),
         (study(tokenizer={"kind": "word"}), ["tokenizer.normalise has no effect on the kind word"]),
@@ -106,7 +102,8 @@ def test_each_level_overrides_the_ones_before_it(tmp_path):
         (txl(recl={"longest": 7}), ["recl.longest", "valid value is 8"]),
         (txl(speed={"row": "vaswani"}), ["speed.row", "with a memory"]),
         (txl(speed={"lengths": [16, 16]}), ["speed.lengths lists a length twice"]),
-        (txl(table="Table 1"), ["studies.txl.corpus must be wikitext-103"]),
+        ({"studies": {"txl-shuffled": {"table": "Table 1"}}}, ["studies.txl-shuffled.corpus must be wikitext-103"]),
+        (txl(table="Table 1"), ["studies.txl.recl.groups fills Table 8", "goes with Table 6"]),
         (txl(table="Table 8"), ["studies.txl.table"]),
         (txl(claims={"recurrence-helps": {"column": "Attn Len"}}), ["claims.recurrence-helps.column"]),
         (txl(tasks=["sst2"], finetune={"length": 8}), ["runs.txl-vaswani", "cannot run tasks"]),
@@ -166,7 +163,7 @@ def test_a_broken_file_is_refused_with_its_line(tmp_path, text, message):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_slip_of_the_hand_is_named_with_the_way_out(tmp_path, text, message):
+def test_a_typing_mistake_is_refused_with_advice(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         resolve_text(tmp_path, text)
 
@@ -175,7 +172,8 @@ def test_a_slip_of_the_hand_is_named_with_the_way_out(tmp_path, text, message):
 @given(strategies.integers(0, 400), strategies.text(":-{}[],&*!|>'\"%@`#? \t\n01.e", max_size=4))
 def test_no_edit_of_the_file_crashes_its_reader(tmp_path_factory, place, typed):
     text = SHIPPED[SHIPPED.index("studies:") : SHIPPED.index("    tasks: [word-order, rotten")]
-    (path := tmp_path_factory.getbasetemp() / "edited.yaml").write_text(text[:place] + typed + text[place + 1 :])
+    path = tmp_path_factory.getbasetemp() / "edited.yaml"
+    path.write_text(text[:place] + typed + text[place + 1 :])
     try:
         assert load_params(path).seeds == 4
     except UserError as error:
@@ -200,7 +198,7 @@ def test_the_plan_stage_fails_with_one_message_and_writes_nothing(tmp_path):
 
 def test_the_manual_names_every_setting():
     def groups(kind):
-        return [kind, *(each for child in kind.__subclasses__() for each in groups(child))]
+        return [kind, *(group for child in kind.__subclasses__() for group in groups(child))]
 
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "own-files.md"))
     keys = {key for kind in groups(Frozen) if kind.__module__.endswith("settings") for key in kind.model_fields}

@@ -4,15 +4,16 @@ import pandas as pd
 import pytest
 
 from pipeline.common.errors import UserError
-from pipeline.data.detokenisers import detokenise
-from pipeline.data.held_out import excerpt
-from pipeline.exchange.evaluating import Benchmark
+from pipeline.data.corpora.held_out import excerpt
+from pipeline.data.tasks.detokenisers import detokenise
+from pipeline.hf.benchmark import Benchmark
 from tests.helpers import REAL_DATA, archive, needs_data
-from tests.samples import FILES, cbt, schema, zero_shot_data
+from tests.samples import FILES, cbt_passage, winograd_schema, zero_shot_data
 
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
+    """Return a function that reads a task's test examples from the sample files, with any of them replaced."""
     monkeypatch.setenv("LM_ABLATE_DATA", str(tmp_path))
 
     def read(task, **changes):
@@ -24,29 +25,31 @@ def read(tmp_path, monkeypatch):
 
 def test_a_cbt_passage_is_detokenised_and_cut_at_its_blank(read):
     first, second = read("cbt-ne")
-    assert first.first.startswith('"The river doesn\'t pay dog," he said. "The') and first.first.endswith("said. The ")
+    assert first.first.startswith('"The river doesn\'t pay dog," he said. "The')
+    assert first.first.endswith("said. The ")
     assert (first.second, len(first.choices)) == ("'s law (old) hides.", 10)
-    assert [e.choices[int(e.label)] for e in (first, second)] == ["dog", "law"]
+    assert [example.choices[int(example.label)] for example in (first, second)] == ["dog", "law"]
 
 
-def test_winograd_answers_are_fitted_to_their_place_and_twins_are_one_unit(read):
+def test_winograd_answers_fit_the_pronouns_place_and_twin_schemas_share_a_group(read):
     one, twin, other = read("wsc273")
-    assert (one.first, one.choices, one.second) == (
-        "The dog fears the army because ",
-        ("the dog", "the army"),
-        " is small.",
-    )
-    assert other.choices == ("Ann's", "The child's") and [e.label for e in (one, twin, other)] == [0, 1, 1]
+    assert one.first == "The dog fears the army because "
+    assert one.choices == ("the dog", "the army")
+    assert one.second == " is small."
+    assert other.choices == ("Ann's", "The child's")
+    assert [example.label for example in (one, twin, other)] == [0, 1, 1]
     assert one.group == twin.group != other.group
 
 
-def test_a_coqa_turn_follows_the_right_answers_and_never_its_own(read):
+def test_a_coqa_prompt_has_the_earlier_gold_answers_but_not_its_own(read):
     examples = read("coqa")
-    assert examples[1].second == "\nQ: Who pays?\nA: the old dog\nQ: Why?\nA:" and len(examples) == 4
-    assert examples[1].answers == ("fear", *["it fears the law"] * 3) and len({e.group for e in examples}) == 2
+    assert examples[1].second == "\nQ: Who pays?\nA: the old dog\nQ: Why?\nA:"
+    assert len(examples) == 4
+    assert examples[1].answers == ("fear", *["it fears the law"] * 3)
+    assert len({example.group for example in examples}) == 2
 
 
-def test_each_published_form_of_a_set_is_read(read, tmp_path):
+def test_wmt_is_read_from_sgml_and_cnn_from_json_lines_or_parquet(read, tmp_path):
     first, _ = read("wmt14-fr-en")
     assert (first.first, first.answers) == ("fr one & two.", ("en one & two.",))
     expected = read("cnn-dailymail")
@@ -56,7 +59,7 @@ def test_each_published_form_of_a_set_is_read(read, tmp_path):
     assert Benchmark.read("cnn-dailymail").splits["test"] == expected
 
 
-def in_cbt(text):
+def cbt_archive(text):
     return archive({"CBTest/data/cbtest_CN_valid_2000ex.txt": text})
 
 
@@ -70,18 +73,24 @@ def in_cbt(text):
         ("cnn-dailymail", "cnn", '{"article": " ", "highlights": "b"}', "it is blank"),
         ("coqa", "coqa", '{"data": [{"story": "a", "questions": [], "answers": [{"input_text": "b"}]}]}', "story 1"),
         ("wsc273", "wsc", "<collection><schema>", "is not XML"),
-        ("wsc273", "wsc", f"<c>{schema('a', 'it', 'b', 'xy', 'C')}</c>", "schema 1 needs"),
-        ("cbt-cn", "cbt", in_cbt(cbt("cat")), "line 21 should hold"),
-        ("cbt-cn", "cbt", in_cbt(cbt("dog").replace("\n7 ", "\n")), "line 7 should open with the number 7"),
-        ("cbt-cn", "cbt", in_cbt(cbt("dog") + "1 a"), "ends without a question"),
-        ("cbt-ne", "cbt", in_cbt(""), "holds no cbtest_NE_valid"),
+        ("wsc273", "wsc", f"<c>{winograd_schema('a', 'it', 'b', 'xy', 'C')}</c>", "schema 1 needs"),
+        ("cbt-cn", "cbt", cbt_archive(cbt_passage("cat")), "line 21 should hold"),
+        (
+            "cbt-cn",
+            "cbt",
+            cbt_archive(cbt_passage("dog").replace("\n7 ", "\n")),
+            "line 7 should open with the number 7",
+        ),
+        ("cbt-cn", "cbt", cbt_archive(cbt_passage("dog") + "1 a"), "ends without a question"),
+        ("cbt-ne", "cbt", cbt_archive(""), "holds no cbtest_NE_valid"),
         ("wmt14-en-fr", "wmt", b"cut", "not a whole tar archive"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "",
 )
-def test_a_faulty_file_is_named_with_its_place(read, task, name, content, message):
+def test_a_faulty_file_is_refused_with_the_place_of_the_fault(read, task, name, content, message):
+    file_name = next(file for file in FILES if file.startswith(name))
     with pytest.raises(UserError, match=message):
-        read(task, **{next(file for file in FILES if file.startswith(name)): content})
+        read(task, **{file_name: content})
 
 
 @pytest.mark.parametrize(
@@ -97,7 +106,7 @@ def test_a_faulty_file_is_named_with_its_place(read, task, name, content, messag
         ("moses", 'He said , " don \'t pay $ 5 ( or 6 % ) . "\n', 'He said, "don\'t pay $5 (or 6%)."\n'),
     ],
 )
-def test_a_detokeniser_closes_up_signs_and_loses_no_word(rules, text, expected):
+def test_a_detokeniser_joins_punctuation_and_keeps_every_word(rules, text, expected):
     assert detokenise(text, rules) == expected
 
 
@@ -116,6 +125,10 @@ def test_a_detokeniser_closes_up_signs_and_loses_no_word(rules, text, expected):
 )
 def test_the_published_sets_have_their_known_sizes(monkeypatch, task, count):
     monkeypatch.setenv("LM_ABLATE_DATA", REAL_DATA)
-    found = Benchmark.read(task)
-    words = sum(excerpt(e.first, found.task.layout.line_ends).words for e in found.splits["test"])
-    assert (words if found.task.kind == "text" else len(found.splits["test"]), found.stand_in) == (count, False)
+    benchmark = Benchmark.read(task)
+    examples = benchmark.splits["test"]
+    assert not benchmark.stand_in
+    if benchmark.task.kind == "text":
+        assert sum(excerpt(example.first, benchmark.task.layout.line_ends).words for example in examples) == count
+    else:
+        assert len(examples) == count

@@ -1,57 +1,71 @@
-"""XLNet and BERT against transformers, and what must hold of their masks."""
+"""XLNet and BERT match transformers, and their attention masks hide what they must."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 from transformers import BertConfig, BertForPreTraining, XLNetConfig, XLNetLMHeadModel
 
-from pipeline.config.settings import Model
-from pipeline.evaluation.attention_maps import maps_of
-from pipeline.exchange.layouts import other_way, views
+from pipeline.config.settings import ModelConfig
+from pipeline.evaluation.attention_maps.job import attention_weights
+from pipeline.hf.layouts import hf_tensor_views, swap_next_sentence_classes
+from pipeline.models.attention_inputs import batched_gather
 from pipeline.models.base import build_model, count_parameters
-from pipeline.models.bert import BERT
-from pipeline.models.encoder import Text
-from pipeline.models.span import pick
+from pipeline.models.bert.model import BERT
+from pipeline.models.encoder import EncoderInput
+from pipeline.models.xlnet.model import permutation_mask
 from tests.helpers import ENCODERS, randomise
 
 V, SEP, CLS, MASK = 40, 37, 38, 39
-D, H = 24, 4
+B, T, D, H = 4, 12, 24, 4
 SIZES = {"layers": 3, "width": D, "heads": H, "inner": 48, "dropout": 0.0}
 LENGTHS = torch.tensor([12, 10, 12, 9])
+CLS_POSITIONS = LENGTHS[:, None] - 1
 
 
-def close(ours, theirs):
-    torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=0)
+def assert_close(actual, expected):
+    torch.testing.assert_close(actual, expected, atol=1e-5, rtol=0)
 
 
-def pairs():
-    """Four rows `A SEP B SEP CLS PAD...`, with their segments and their real positions."""
-    tokens, place, first = torch.randint(SEP, (4, 12)), torch.arange(12), torch.tensor([[7], [6], [5], [5]])
-    end = LENGTHS[:, None]
-    tokens[(place == first) | (place == end - 2)], tokens[place == end - 1] = SEP, CLS
-    return tokens, (place > first).long() + (place == end - 1), place < end
+def random_pairs():
+    """Return the tokens, segment ids and attention mask of four rows `A SEP B SEP CLS PAD...`."""
+    position = torch.arange(T)
+    first_sep = torch.tensor([[7], [6], [5], [5]])
+    tokens = torch.randint(SEP, (B, T))
+    tokens[(position == first_sep) | (position == CLS_POSITIONS - 1)] = SEP
+    tokens[position == CLS_POSITIONS] = CLS
+    segment_ids = (position > first_sep).long().masked_fill(position == CLS_POSITIONS, 2)
+    return tokens, segment_ids, position < LENGTHS[:, None]
 
 
-def copy_weights(ours, reference):
-    weights = {key: each for item in ours.named_parameters() for key, each in views(ours.config, *item).items()}
-    theirs = dict(reference.named_parameters())
-    assert set(weights) == set(theirs)
+def in_reference_layout(config, tensors):
+    """Convert our named weights or gradients to the names and shapes of transformers."""
+    return {
+        reference_name: swap_next_sentence_classes(reference_name, view)
+        for name, tensor in tensors
+        for reference_name, view in hf_tensor_views(config, name, tensor).items()
+    }
+
+
+def copy_weights(model, reference):
+    weights = in_reference_layout(model.config, model.named_parameters())
+    reference_parameters = dict(reference.named_parameters())
+    assert set(weights) == set(reference_parameters)
     for name, tensor in weights.items():
-        theirs[name].data.copy_(other_way(name, tensor))
+        reference_parameters[name].data.copy_(tensor)
     return reference.eval()
 
 
-def assert_same_gradients(ours, reference):
-    gradients = {
-        k: t for n, p in ours.named_parameters() if p.grad is not None for k, t in views(ours.config, n, p.grad).items()
-    }
+def assert_same_gradients(model, reference):
+    our_gradients = [(name, weight.grad) for name, weight in model.named_parameters() if weight.grad is not None]
+    gradients = in_reference_layout(model.config, our_gradients)
     for name, parameter in reference.named_parameters():
-        assert parameter.grad.abs().max() > 1e-5 or name.endswith("key.bias"), name  # the softmax ignores that one
-        close(other_way(name, gradients[name]), parameter.grad)
+        if not name.endswith("key.bias"):  # the softmax ignores this bias, so its gradient is zero
+            assert parameter.grad.abs().max() > 1e-5, name
+        assert_close(gradients[name], parameter.grad)
 
 
-def xlnet_and_reference(memory=0, **options):
-    ours = randomise(build_model(Model(family="xlnet", memory=memory, **SIZES), V, 0))
+def xlnet_and_reference(memory=0, **reference_options):
+    model = randomise(build_model(ModelConfig(family="xlnet", memory=memory, **SIZES), V, 0))
     config = XLNetConfig(
         vocab_size=V,
         d_model=D,
@@ -60,114 +74,157 @@ def xlnet_and_reference(memory=0, **options):
         d_inner=48,
         ff_activation="gelu_new",
         mem_len=memory or None,
-        **options,
+        **reference_options,
     )
-    return ours, copy_weights(ours, XLNetLMHeadModel(config))
+    return model, copy_weights(model, XLNetLMHeadModel(config))
+
+
+def test_the_permutation_mask_gives_the_example_in_its_docstring():
+    order = torch.tensor([[2, 0, 1]])
+    positions = torch.tensor([[0, 1, 2]])
+    content_stream = permutation_mask(order, positions, in_query_stream=torch.full([1, 3], False))
+    query_stream = permutation_mask(order, positions, in_query_stream=torch.full([1, 3], True))
+    assert content_stream[0].int().tolist() == [[1, 1, 1], [0, 1, 0], [0, 1, 1]]
+    assert query_stream[0].int().tolist() == [[0, 1, 1], [0, 0, 0], [0, 1, 0]]
 
 
 @pytest.mark.parametrize("bidirectional", [False, True])
-@pytest.mark.parametrize("size", [0, 7])
-def test_xlnet_logits_memory_and_gradients_match_the_reference(bidirectional, size):
-    ours, reference = xlnet_and_reference(size, bi_data=bidirectional, reuse_len=4)
-    backwards, memory, mems = torch.tensor([False, False, bidirectional, bidirectional]), [], None
-    for _ in range(3):  # the memory is empty, then part full, then trimmed
-        tokens, segments, real = pairs()
-        places = torch.stack([1 + torch.randperm(4)[:3] for _ in range(4)])
-        order = torch.zeros_like(tokens).scatter(1, places, torch.tensor([[2, 4, 5]] * 4)) + 3 * (tokens >= SEP)
-        hidden = (order[:, None] >= order[..., None]) & (order[:, None] > 0)  # from the query stream
-        hidden &= ~((order[:, None] == order[..., None]) & ~torch.eye(12, dtype=bool))  # SEP and CLS come at once
+@pytest.mark.parametrize("memory_length", [0, 7])
+def test_xlnet_logits_memory_and_gradients_match_the_reference(bidirectional, memory_length):
+    model, reference = xlnet_and_reference(memory_length, bi_data=bidirectional, reuse_len=4)
+    backwards = torch.tensor([False, False, bidirectional, bidirectional])
+    memory = []
+    reference_memory = None
+    for _ in range(3):  # the memory is empty, then partly full, then trimmed
+        tokens, segment_ids, attention_mask = random_pairs()
+        positions = torch.stack([1 + torch.randperm(4)[:3] for _ in range(B)])
+        targets = batched_gather(tokens, positions)
+        # The context has rank 0, the three targets have ranks 2, 4 and 5, and SEP and CLS share rank 3.
+        order = torch.where(tokens >= SEP, 3, 0).scatter(1, positions, torch.tensor([[2, 4, 5]] * B))
+
+        # The reference's mask is true where the query stream may not look.
+        key_rank = order[:, None, :]
+        query_rank = order[:, :, None]
+        is_own_target = torch.eye(T, dtype=torch.bool) & (key_rank > 0)
+        perm_mask = (key_rank > query_rank) | is_own_target
         expected = reference(
             tokens,
-            token_type_ids=segments,
-            attention_mask=real.float(),
-            perm_mask=hidden.float(),
-            target_mapping=F.one_hot(places, 12).float(),
-            labels=pick(tokens, places),
-            mems=mems,
-            use_mems=bool(size),
+            token_type_ids=segment_ids,
+            attention_mask=attention_mask.float(),
+            perm_mask=perm_mask.float(),
+            target_mapping=F.one_hot(positions, T).float(),
+            labels=targets,
+            mems=reference_memory,
+            use_mems=bool(memory_length),
         )
-        text = Text(tokens, LENGTHS, order, backwards, reuse=4)
-        everything, _ = ours.encode(text, None, places, memory)
-        states, memory = ours.encode(text, places[:, :0], places, memory)
-        (ours.losses(states.flatten(0, 1), pick(tokens, places).flatten()).mean() + expected.loss).backward()
-        mems = expected.mems
-        close(ours.logits(states), expected.logits)
-        close(everything[:, 12:], states)
-        close(memory, [each.transpose(0, 1) for each in mems or []])
-    assert_same_gradients(ours, reference)
+        reference_memory = expected.mems
+
+        text = EncoderInput(tokens, LENGTHS, order, backwards, reuse=4)
+        both_streams, _ = model.encode(text, query=positions, memory=memory)
+        states, memory = model.encode(text, content=positions[:, :0], query=positions, memory=memory)
+        loss = model.losses(states.flatten(0, 1), targets.flatten()).mean()
+        (loss + expected.loss).backward()
+        assert_close(model.logits(states), expected.logits)
+        assert_close(both_streams[:, T:], states)
+        assert_close(memory, [layer.transpose(0, 1) for layer in reference_memory or []])
+    assert_same_gradients(model, reference)
 
 
-def test_xlnets_content_stream_matches_the_reference_padded_on_the_left():
-    ours, reference = xlnet_and_reference()
-    tokens, segments, real = pairs()
+def test_the_content_stream_of_xlnet_matches_the_reference_which_pads_on_the_left():
+    model, reference = xlnet_and_reference()
+    tokens, segment_ids, attention_mask = random_pairs()
 
-    def left(rows):
-        return torch.stack([row.roll(12 - int(length), 0) for row, length in zip(rows, LENGTHS, strict=True)])
+    def left_padded(rows):
+        return torch.stack([row.roll(T - int(length), 0) for row, length in zip(rows, LENGTHS, strict=True)])
 
-    expected = reference(left(tokens), token_type_ids=left(segments), attention_mask=left(real).float()).logits
-    close(ours.logits(ours.encode(Text(tokens, LENGTHS))[0])[real], expected[left(real)])
-    close(ours.logits(ours.encode(Text(tokens, LENGTHS), LENGTHS[:, None] - 1)[0]), expected[:, -1:])
-    theirs = reference.transformer(tokens[:1], token_type_ids=segments[:1], output_attentions=True).attentions
-    close(maps_of(ours, tokens[0].tolist()).float(), torch.cat(theirs))
+    reference_mask = left_padded(attention_mask)
+    expected = reference(
+        left_padded(tokens), token_type_ids=left_padded(segment_ids), attention_mask=reference_mask.float()
+    ).logits
+    states, _ = model.encode(EncoderInput(tokens, LENGTHS))
+    assert_close(model.logits(states)[attention_mask], expected[reference_mask])
+    cls_states, _ = model.encode(EncoderInput(tokens, LENGTHS), content=CLS_POSITIONS)
+    assert_close(model.logits(cls_states), expected[:, -1:])
+    expected_maps = reference.transformer(tokens[:1], token_type_ids=segment_ids[:1], output_attentions=True).attentions
+    assert_close(attention_weights(model, tokens[0].tolist()).float(), torch.cat(expected_maps))
 
 
 def test_bert_logits_and_gradients_match_the_reference_which_has_cls_first():
-    ours = randomise(build_model(Model(family="bert", context=12, **SIZES), V, 0))
+    model = randomise(build_model(ModelConfig(family="bert", context=T, **SIZES), V, 0))
     config = BertConfig(
         vocab_size=V,
         hidden_size=D,
         num_hidden_layers=3,
         num_attention_heads=H,
         intermediate_size=48,
-        max_position_embeddings=12,
+        max_position_embeddings=T,
         pad_token_id=None,
     )
-    reference = copy_weights(ours, BertForPreTraining(config))
-    (tokens, segments, real), follows = pairs(), torch.tensor([0, 1, 1, 0])
-    places = torch.tensor([[0, 3], [1, 7], [2, 8], [4, 6]])
-    targets, masked = pick(tokens, places), tokens.scatter(1, places, MASK)
+    reference = copy_weights(model, BertForPreTraining(config))
+    tokens, segment_ids, attention_mask = random_pairs()
+    follows = torch.tensor([0, 1, 1, 0])
+    positions = torch.tensor([[0, 3], [1, 7], [2, 8], [4, 6]])
+    targets = batched_gather(tokens, positions)
+    masked_tokens = tokens.scatter(1, positions, MASK)
     expected = reference(
-        F.pad(masked, (1, -1), value=CLS),
-        attention_mask=real.long(),
-        token_type_ids=F.pad(segments.clamp(max=1), (1, -1)),
-        labels=torch.full_like(tokens, -100).scatter(1, places + 1, targets),
-        next_sentence_label=1 - follows,
+        F.pad(masked_tokens, (1, -1), value=CLS),  # every token moves one position to the right
+        attention_mask=attention_mask.long(),
+        token_type_ids=F.pad(segment_ids.clamp(max=1), (1, -1)),
+        labels=torch.full_like(tokens, -100).scatter(1, positions + 1, targets),
+        next_sentence_label=1 - follows,  # in the reference, label 0 means that B follows A
     )
-    states = ours.encode(Text(masked, LENGTHS), torch.cat([LENGTHS[:, None] - 1, places], 1))[0]
-    logits, relation = ours.logits(states[:, 1:]), ours.next_sentence(ours.pooler(states[:, 0]))
-    (F.cross_entropy(logits.mT, targets) + F.cross_entropy(relation, follows) + expected.loss).backward()
-    close(logits, pick(expected.prediction_logits, places + 1))
-    close(relation.flip(1), expected.seq_relationship_logits)
-    close(pick(ours.encode(Text(masked, LENGTHS))[0], places), states[:, 1:])
-    assert_same_gradients(ours, reference)
+
+    text = EncoderInput(masked_tokens, LENGTHS)
+    states, _ = model.encode(text, content=torch.cat([CLS_POSITIONS, positions], 1))
+    logits = model.logits(states[:, 1:])
+    next_sentence_logits = model.next_sentence(model.pooler(states[:, 0]))
+    loss = F.cross_entropy(logits.mT, targets) + F.cross_entropy(next_sentence_logits, follows)
+    (loss + expected.loss).backward()
+    assert_close(logits, batched_gather(expected.prediction_logits, positions + 1))
+    assert_close(next_sentence_logits.flip(1), expected.seq_relationship_logits)
+    all_states, _ = model.encode(text)
+    assert_close(batched_gather(all_states, positions), states[:, 1:])
+    assert_same_gradients(model, reference)
 
 
-def test_bert_at_the_papers_size_has_the_parameters_of_the_reference():
+def test_bert_base_has_as_many_parameters_as_the_reference():
     with torch.device("meta"):
-        ours = BERT(Model(family="bert", layers=12, width=768, heads=12, inner=3072, context=512), 30522)
-        assert count_parameters(ours) == count_parameters(BertForPreTraining(BertConfig()))
+        model = BERT(ModelConfig(family="bert", layers=12, width=768, heads=12, inner=3072, context=512), 30522)
+        assert count_parameters(model) == count_parameters(BertForPreTraining(BertConfig()))
 
 
-def test_in_its_short_start_bert_sees_only_what_is_near():
-    model = randomise(build_model(ENCODERS["bert"], V, 0))  # two layers reach twice as far
+def test_a_local_window_limits_how_far_bert_attends():
+    model = randomise(build_model(ENCODERS["bert"], V, 0))
     tokens = torch.tensor([[*range(10), SEP, CLS]])
-    one, other = (
-        model.encode(Text(t, near=torch.tensor([1])))[0] for t in (tokens, tokens.masked_fill(tokens == 5, 20))
-    )
-    assert (one != other).any(-1)[0].nonzero().flatten().tolist() == [3, 4, 5, 6, 7]
+    changed_tokens = tokens.masked_fill(tokens == 5, 20)
+    states, _ = model.encode(EncoderInput(tokens, local_window=torch.tensor([1])))
+    changed_states, _ = model.encode(EncoderInput(changed_tokens, local_window=torch.tensor([1])))
+    affected = (states != changed_states).any(-1)[0]
+    assert affected.nonzero().flatten().tolist() == [3, 4, 5, 6, 7]  # each of the two layers reaches one token further
 
 
-@pytest.mark.parametrize("precision", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("autocast", [False, True])
-def test_a_target_that_sees_nothing_leaks_no_token_and_stays_finite(precision, autocast):
-    model = randomise(build_model(Model(family="xlnet", **SIZES), V, 0)).to(torch.float32 if autocast else precision)
-    order = places = torch.arange(12).expand(4, -1)  # every token is a target, so nothing precedes the first
-    logits = []
-    for tokens, *_ in (pairs(), pairs()):
-        with torch.autocast("cpu", precision, enabled=autocast and precision != torch.float32):
-            states = model.encode(Text(tokens, LENGTHS, order), places[:, :0], places[:, :9])[0]
-            logits.append(model.logits(states))
-            loss = F.cross_entropy(logits[-1].mT, tokens[:, :9])
+def test_a_fully_masked_target_depends_on_no_token_and_stays_finite(dtype, autocast):
+    model = randomise(build_model(ModelConfig(family="xlnet", **SIZES), V, 0))
+    if not autocast:
+        model.to(dtype)
+    positions = torch.arange(T).expand(B, -1)
+    order = positions  # the order is left to right, so the first target sees nothing
+
+    def logits_of_random_text():
+        tokens, _, _ = random_pairs()
+        with torch.autocast("cpu", dtype, enabled=autocast and dtype != torch.float32):
+            text = EncoderInput(tokens, LENGTHS, order)
+            states, _ = model.encode(text, content=positions[:, :0], query=positions[:, :9])
+            logits = model.logits(states)
+            loss = F.cross_entropy(logits.mT, tokens[:, :9])
         loss.backward()
-        assert loss.isfinite() and all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
-    assert torch.equal(logits[0][:, 0], logits[1][:, 0]) and not torch.equal(logits[0][:, 1], logits[1][:, 1])
+        assert loss.isfinite()
+        assert all(weight.grad.isfinite().all() for weight in model.parameters() if weight.grad is not None)
+        return logits
+
+    first = logits_of_random_text()
+    second = logits_of_random_text()
+    assert torch.equal(first[:, 0], second[:, 0])
+    assert not torch.equal(first[:, 1], second[:, 1])

@@ -1,16 +1,16 @@
-"""oneDNN's matrix products against float64, and against PyTorch's default kernels."""
+"""oneDNN's matrix products keep the precision of float32, and are used only where they are faster."""
 
 import pytest
 import torch
 
-from pipeline.config.settings import Compute
-from pipeline.models import onednn
+from pipeline.config.settings import ComputeConfig
+from pipeline.jobs.store import JobContext
 from pipeline.models.base import build_model
+from pipeline.models.kernels import onednn
 from pipeline.training.devices import prepare_device
-from pipeline.training.jobs import Context
 from tests.helpers import ENCODERS, MODELS, randomise
 
-needs_amd = pytest.mark.skipif(not onednn.suits(), reason="oneDNN is used only on AMD's processors with AVX-512")
+needs_amd = pytest.mark.skipif(not onednn.is_faster(), reason="oneDNN is used only on AMD's processors with AVX-512")
 
 
 @needs_amd
@@ -18,42 +18,53 @@ needs_amd = pytest.mark.skipif(not onednn.suits(), reason="oneDNN is used only o
 @pytest.mark.parametrize("transposed", [False, True])
 def test_products_keep_the_precision_of_float32(shape, transposed):
     B, M, K, N = shape
-    a, b = torch.randn(B, M, K).squeeze(0), torch.randn(B, K, N).squeeze(0)
-    a, b = (each.mT.contiguous().mT if transposed else each for each in (a, b))
+    a = torch.randn(B, M, K).squeeze(0)
+    b = torch.randn(B, K, N).squeeze(0)
+    if transposed:  # the same values, stored by columns
+        a = a.mT.contiguous().mT
+        b = b.mT.contiguous().mT
     exact = a.double() @ b.double()
-    assert onednn.in_use() and (a @ b - exact).norm() < 2e-6 * exact.norm()  # bfloat16 would give 2e-3
+    assert onednn.in_use()
+    assert (a @ b - exact).norm() < 2e-6 * exact.norm()  # bfloat16 would give 2e-3
 
 
 @needs_amd
 @pytest.mark.parametrize("family", MODELS | ENCODERS)
-def test_a_model_has_the_gradients_of_the_default_kernels(family):
+def test_gradients_match_those_of_the_default_kernels(family):
     model = randomise(build_model((MODELS | ENCODERS)[family], 50, 0)).eval()
-    tokens, found = torch.randint(40, (8, 16)), []
-    for on in (True, False):
-        onednn.use(on)
+    tokens = torch.randint(40, (8, 16))
+
+    def loss_and_gradients(use_onednn):
+        onednn.use(use_onednn)
         loss = model.total_loss(model(tokens).flatten(0, 1), tokens.roll(1).flatten()) / tokens.numel()
-        found.append([loss, *torch.autograd.grad(loss, list(model.parameters()), allow_unused=True)])
-        assert onednn.in_use() == on  # fused attention has switched back
-    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4)
+        gradients = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True)
+        assert onednn.in_use() == use_onednn  # fused attention switches it off, and must switch it back
+        return [loss, *gradients]
+
+    torch.testing.assert_close(loss_and_gradients(True), loss_and_gradients(False), atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["Intel(R) Xeon(R) Processor", "Apple M2"])
-def test_other_processors_keep_the_default(monkeypatch, name):
+def test_other_processors_keep_the_default_kernels(monkeypatch, name):
     monkeypatch.setattr(onednn, "processor", lambda: name)
-    assert not onednn.suits.__wrapped__()
+    assert not onednn.is_faster.__wrapped__()
 
 
-def test_a_job_uses_it_where_it_suits_unless_it_compiles_or_is_narrow_and_ragged():
-    for compiled in (True, False):
-        prepare_device(Context(Compute(device="cpu", compile=True)), 1)
-        build_model(MODELS["gpt2"], 9, 0).adapt(recompute=False, compiled=compiled)
-        assert onednn.in_use() == (onednn.suits() and not compiled)
-    for width in (64, 128):
-        prepare_device(Context(Compute(device="cpu")), 1, ragged=MODELS["gpt2"].model_copy(update={"width": width}))
-        assert onednn.in_use() == (onednn.suits() and width == 128)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_job_uses_onednn_only_if_its_model_is_not_compiled(compiled):
+    prepare_device(JobContext(ComputeConfig(device="cpu", compile=True)), 1)
+    build_model(MODELS["gpt2"], 9, 0).configure_blocks(recompute=False, compiled=compiled)
+    assert onednn.in_use() == (onednn.is_faster() and not compiled)
 
 
-def test_a_callers_own_setting_is_left_as_it_was(monkeypatch):
+@pytest.mark.parametrize(("width", "wide_enough"), [(64, False), (128, True)])
+def test_a_job_whose_batches_vary_in_shape_uses_onednn_only_for_a_wide_model(width, wide_enough):
+    model_config = MODELS["gpt2"].model_copy(update={"width": width})
+    prepare_device(JobContext(ComputeConfig(device="cpu")), 1, varying_shapes=model_config)
+    assert onednn.in_use() == (onednn.is_faster() and wide_enough)
+
+
+def test_using_onednn_restores_the_precision_setting_of_the_caller(monkeypatch):
     onednn.use(False)
     monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
     with onednn.using(True):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.reporting.recl import gains, recl
+from pipeline.papers.transformer_xl.recl import gains, recl
 
 LENGTHS = [10, 20, 30]
 # [model, context, token]
@@ -13,7 +13,7 @@ LOSSES = np.array(
 )
 
 
-def test_an_example_worked_on_paper():
+def test_the_gains_and_lengths_equal_an_example_worked_by_hand():
     """At 10 the baseline is (4, 2, 1, .5). The first model at 20 lowers it to (3, 2, 1, .5): by 1/2 on average over
     the hardest two tokens, and by 1/4 over all four. At 20 the baseline is (3, 2, 1, .5). That model at 30 lowers
     only the third token, by .5: nothing on the hardest two, and 1/8 over all four.

@@ -1,5 +1,6 @@
 """The summary of a profile, from reports whose right figures are known."""
 
+import os
 import re
 import shutil
 from contextlib import chdir
@@ -7,14 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pipeline.reporting.summary.scoreboard import headline
 from tests.helpers import ROOT, compile_latex, edit_params, needs_latex, run_stages, study
 from tests.results import FULL, make_results
 
 REPORTS = Path("reports/smoke")
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 ACCURACIES = {"full": [80, 81, 82], "no-pretraining": [60, 60, 62], "lstm": [90, 92, 92], "no-aux-lm": [81, 78, 80]}
 shipped = pytest.mark.parametrize(
     "source", sorted(ROOT.glob("reports/*/index.html")), ids=lambda path: path.parent.name
@@ -22,19 +22,20 @@ shipped = pytest.mark.parametrize(
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
+def summarised(tmp_path_factory):
     """GPT-1's study has run, and the planted control has not."""
-    with chdir(folder := tmp_path_factory.mktemp("summary")):
+    folder = tmp_path_factory.mktemp("summary")
+    with chdir(folder):
         make_results(ACCURACIES, differs=["sst2"], beside=["txl-planted"])
         run_stages(Path(), ["report@gpt1", "summary"])
     return folder
 
 
 @pytest.fixture
-def workspace(made, tmp_path, monkeypatch):
+def workspace(summarised, tmp_path, monkeypatch):
     """As a clone has it: the reports, and no results."""
-    shutil.copytree(made / "reports", tmp_path / "reports")
-    shutil.copy(made / "params.yaml", tmp_path)
+    shutil.copytree(summarised / "reports", tmp_path / "reports")
+    shutil.copy(summarised / "params.yaml", tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
@@ -47,46 +48,68 @@ def files_of(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_scoreboard_has_every_claim_and_says_what_is_missing_and_where_the_rest_was_made(made):
-    claims, text = pd.read_csv(made / REPORTS / "summary/scoreboard.csv"), (made / REPORTS / "README.md").read_text()
+def test_the_scoreboard_has_every_claim_and_says_what_is_missing_and_where_the_rest_was_made(summarised):
+    claims = pd.read_csv(summarised / REPORTS / "summary/scoreboard.csv")
+    text = (summarised / REPORTS / "README.md").read_text()
     assert claims.verdict.tolist() == ["holds", "reversed", "unresolved", "not run"]
     assert claims.difference[:3].tolist() == pytest.approx([61 / 3, -31 / 3, 4 / 3], abs=1e-3)
     assert claims.paper_gap[:3].tolist() == pytest.approx([7.3, 0.8, -0.7])
     assert claims.figures[:3].tolist() == ["81.0 vs 60.7", "81.0 vs 91.3", "81.0 vs 79.7"]
     assert claims.seeds_needed.notna().tolist() == [False, False, True, False]
-    assert "3 claims: 1 holding, 1 reversed, 1 unresolved. Resolved: 2; after Holm's correction, 2." in text
-    assert "Controls with the right verdict: 0 of 1." in text
+    assert "Of 3 claims, 1 holds, 1 is reversed and 1 is unresolved." in text
+    assert "Of the 2 claims that hold or are reversed, 2 survive Holm's correction for multiple comparisons." in text
+    assert "Of 1 control" not in text  # it has not been run
     assert "has not been run. dvc repro report@txl-planted adds it." in text and "SST-2 [s]" in text
     assert re.search(r"\| 2000-01-01 +\| abc +\| none", text)
     assert re.search(r"\| Total +\| 12 .*\| 6\.0 +\| 6\.0 +\|", text)  # four rows, three seeds, half a minute each
 
 
-def test_every_link_has_a_target_and_every_figure_leads_to_its_own_line(made):
-    text = (made / REPORTS / "README.md").read_text()
-    assert all((made / REPORTS / target).exists() for target in re.findall(r"\]\(([^)#]+)", text))
+def test_every_link_has_a_target_and_every_figure_links_to_its_line_of_a_csv_file(summarised):
+    text = (summarised / REPORTS / "README.md").read_text()
+    assert all((summarised / REPORTS / target).exists() for target in re.findall(r"\]\(([^)#]+)", text))
     links = re.findall(r"\[\**([+-]?[\d.]+)[^|]*?\]\(([^)]+)#L(\d+)\)", text)
     assert {file for _, file, _ in links} == {"gpt1/verdicts.csv", "gpt1/table5.csv", "gpt1/table4.csv"}
     for figure, file, number in links:
-        line = pd.read_csv(made / REPORTS / file).iloc[int(number) - 2]
+        line = pd.read_csv(summarised / REPORTS / file).iloc[int(number) - 2]
         assert float(figure) == pytest.approx(line.get("value", line.get("difference")), abs=0.051) and line.jobs
 
 
-def test_a_clone_without_the_results_makes_the_same_bytes(made, workspace):
+def test_a_clone_without_the_results_makes_the_same_bytes(summarised, workspace):
     for name in ("README.md", "index.html", "summary/scoreboard.pdf"):
         (REPORTS / name).unlink()
     summarise()
-    assert files_of(REPORTS) == files_of(made / REPORTS)
+    assert files_of(REPORTS) == files_of(summarised / REPORTS)
+
+
+def test_the_summary_is_written_again_only_if_it_was_edited_or_a_report_has_changed(summarised, workspace):
+    page = REPORTS / "README.md"
+    os.utime(page, (0, 0))
+    text = summarise()
+    assert page.stat().st_mtime == 0
+    page.write_text("edited")
+    assert summarise() == text
+    os.utime(page, (0, 0))
+    with (REPORTS / "gpt1/compute.csv").open("a") as file:
+        file.write("\n")
+    summarise()
+    assert page.stat().st_mtime > 0
 
 
 def test_a_report_from_other_settings_or_an_earlier_release_is_named(workspace):
     wording = {"says": "<b>It</b> helps", "remark": "on large tasks"}
     edit_params(Path(), {"profiles": {"smoke": study(claims={"aux-lm-helps": wording})}})
-    assert "other settings" not in (text := summarise()) and "&lt;b&gt;It" in (REPORTS / "index.html").read_text()
+    text = summarise()
+    assert "stale" not in text
+    assert "&lt;b&gt;It" in (REPORTS / "index.html").read_text()
     assert re.search(r"\| 81\.0 vs 79\.7 +\| needs about \d+ seeds; on large tasks +\|", text)
     edit_params(Path(), {"profiles": {"smoke": study(pretrain={"steps": 21})}})
-    assert "was run with other settings than params.yaml has now. dvc repro report@gpt1 renews it." in summarise()
+    text = summarise()
+    assert "pretrain.steps was 20 and is 21. dvc repro report@gpt1 renews it." in text
+    assert "Of 3 claims, 3 are stale." in text and "stale (was holds)" in text and "survive" not in text
     (REPORTS / "gpt1/page.json").unlink()
-    assert "3 claims: 3 not run." in (text := summarise()) and "has a report from an earlier release" in text
+    text = summarise()
+    assert "Of 3 claims, 3 have not been run." in text
+    assert "has a report from an earlier release" in text
 
 
 def test_the_headline_corrects_over_all_studies_too_and_counts_the_claims_that_no_paper_makes():
@@ -99,9 +122,11 @@ def test_the_headline_corrects_over_all_studies_too_and_counts_the_claims_that_n
         ("txl", "holds", 0.0001, None, None, "holds"),
     ]
     claims = pd.DataFrame(lines, columns=["study", "verdict", "p_value", "p_adjusted", "paper_gap", "control"])
+    claims["stale"] = False
     assert headline(claims) == (
-        "5 claims: 3 holding, 1 reversed, 1 unresolved. Resolved: 4; after Holm's correction, 3 within each study and "
-        "1 over all. Added here, with no published gap: 2 (1 resolved). Controls with the right verdict: 1 of 1."
+        "Of 5 claims, 3 hold, 1 is reversed and 1 is unresolved. Of the 4 claims that hold or are reversed, 3 survive "
+        "Holm's correction for multiple comparisons within each study, and 1 survives it across all studies. Of the 2 "
+        "claims added here with no published gap, 1 is resolved. Of 1 control, 1 has the right verdict."
     )
 
 
@@ -111,8 +136,8 @@ def test_a_control_shows_its_remark(workspace):
 
 
 @needs_latex
-def test_the_latex_compiles_with_the_figure_in_fonts_that_venues_accept(made, tmp_path):
-    folder = made / REPORTS / "summary"
+def test_the_latex_compiles_with_the_figure_in_fonts_that_venues_accept(summarised, tmp_path):
+    folder = summarised / REPORTS / "summary"
     figure = rf"\includegraphics[width=\linewidth]{{{folder / 'scoreboard.pdf'}}}"
     compile_latex(tmp_path, "".join(path.read_text() for path in folder.glob("*.tex")) + rf"\par\noindent{figure}")
     assert b"/Type3" not in (folder / "scoreboard.pdf").read_bytes()
@@ -123,23 +148,17 @@ def test_the_latex_compiles_with_the_figure_in_fonts_that_venues_accept(made, tm
 def test_the_shipped_latex_compiles(source, tmp_path):
     folders = [source.with_name("summary"), *(path.parent for path in sorted(source.parent.rglob("page.json")))]
     tables = [path for folder in folders for path in sorted(folder.glob("*.tex"))]
-    compile_latex(tmp_path, "".join(path.read_text() + r"\clearpage" for path in tables))
+    compile_latex(tmp_path, r"\sloppy " + "".join(path.read_text() + r"\clearpage " for path in tables))
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not BROWSER:
-        pytest.skip("neither Chromium nor Chrome is installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER)
-
-
-def opened(browser, source, folder, width):
-    """The page alone in a folder, with no network. It must load nothing else, and fit the window."""
-    page, requests, errors = browser.new_page(viewport={"width": width, "height": 800}, offline=True), [], []
+def open_page(browser, source, folder, width):
+    """Open a lone copy of the page, with no network. It must load nothing else, and fit the window."""
+    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+    requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: errors.append(message.text))
-    page.goto(address := Path(shutil.copy(source, folder)).as_uri())
+    address = Path(shutil.copy(source, folder)).as_uri()
+    page.goto(address)
     assert [url for url in requests if not url.startswith("data:")] == [address] and not errors
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0 && image.alt)")
@@ -149,8 +168,8 @@ def opened(browser, source, folder, width):
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-def test_in_a_browser_the_page_opens_with_the_scoreboard_and_a_cell_shows_its_runs(made, browser, tmp_path, width):
-    page = opened(browser, made / REPORTS / "index.html", tmp_path, width)
+def test_the_page_opens_with_the_scoreboard_and_a_cell_shows_its_runs(summarised, browser, tmp_path, width):
+    page = open_page(browser, summarised / REPORTS / "index.html", tmp_path, width)
     expect(page.locator(".board .holds")).to_be_in_viewport()
     expect(page.locator(".board td[data-name=Verdict]")).to_have_text(["holds", "reversed", "unresolved", "not run"])
     page.get_by_role("link", name="Tables").click()
@@ -165,4 +184,4 @@ def test_in_a_browser_the_page_opens_with_the_scoreboard_and_a_cell_shows_its_ru
 
 @shipped
 def test_a_shipped_page_fits_a_phone(browser, source, tmp_path):
-    expect(opened(browser, source, tmp_path, 360).locator(".headline")).to_contain_text("claims")
+    expect(open_page(browser, source, tmp_path, 360).locator(".headline")).to_contain_text("claims")

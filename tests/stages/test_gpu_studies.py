@@ -1,11 +1,11 @@
-"""Whole studies on a CUDA GPU against the CPU: every kind of fine-tuning and scoring, up to the report."""
+"""Compare complete studies on a CUDA GPU and on the CPU: every kind of fine-tuning and scoring, up to the report."""
 
 import pandas as pd
 import pytest
 import torch
 
 from pipeline.common.files import read_json
-from tests.helpers import own_corpus, run_study, write_params
+from tests.helpers import run_study, write_made_up_corpus, write_params
 from tests.samples import zero_shot_data
 from tests.stages.test_gpt2 import SMALL
 
@@ -16,7 +16,8 @@ STUDIES = {
     "txl": {},
     "xlnet": {},
 }
-ALIKE = {  # dropout masks differ by device, and a small epsilon lets Adam blow rounding errors up
+# Dropout masks differ by device, and a small epsilon lets Adam amplify rounding errors.
+DEVICE_INDEPENDENT = {
     "corpus": {"held_out": 0.15},
     "model": {"dropout": 0.0},
     "pretrain": {"epsilon": 1e-3},
@@ -26,16 +27,17 @@ ALIKE = {  # dropout masks differ by device, and a small epsilon lets Adam blow 
 
 def results_on(device, name, folder):
     compute = {"device": device, "precision": "float32", "workers": 2}
-    write_params(folder, {"compute": compute, "studies": {name: ALIKE | STUDIES[name]}}, studies=[name])
+    write_params(folder, {"compute": compute, "studies": {name: DEVICE_INDEPENDENT | STUDIES[name]}}, studies=[name])
     run_study(folder, name)
-    used = {read_json(path)["device"] for path in folder.glob("work/.store/pretrain/*/pretraining.json")}
-    assert used == {"cpu" if device == "cpu" else torch.cuda.get_device_name()}
+    devices_used = {read_json(path)["device"] for path in folder.glob("work/.store/pretrain/*/pretraining.json")}
+    assert devices_used == {"cpu" if device == "cpu" else torch.cuda.get_device_name()}
     results = pd.read_csv(folder / f"reports/smoke/{name}/results.csv")
-    return results[results.table != "Table 9"].set_index(["table", "row", "column"]).value  # that one holds speeds
+    return results[results.table != "Table 9"].set_index(["table", "row", "column"]).value  # Table 9 has speeds
 
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_gives_the_cpus_figures(name, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("LM_ABLATE_DATA", str(zero_shot_data(own_corpus(tmp_path_factory.mktemp("data")))))
-    found, expected = (results_on(device, name, tmp_path_factory.mktemp(device)) for device in ("cuda", "cpu"))
-    pd.testing.assert_series_equal(found, expected, rtol=1e-3, atol=1e-3)
+    monkeypatch.setenv("LM_ABLATE_DATA", str(zero_shot_data(write_made_up_corpus(tmp_path_factory.mktemp("data")))))
+    on_gpu = results_on("cuda", name, tmp_path_factory.mktemp("cuda"))
+    on_cpu = results_on("cpu", name, tmp_path_factory.mktemp("cpu"))
+    pd.testing.assert_series_equal(on_gpu, on_cpu, rtol=1e-3, atol=1e-3)

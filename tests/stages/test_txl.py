@@ -1,4 +1,4 @@
-"""Transformer-XL's studies through their stages: the smoke profile, and texts whose right figures are known."""
+"""Run Transformer-XL's studies through their stages, on the smoke profile and on texts with known correct figures."""
 
 import random
 from contextlib import chdir
@@ -7,17 +7,27 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 
 from pipeline import api
 from pipeline.common.files import read_json
-from pipeline.data.planted import planted_text
+from pipeline.data.corpora.planted import planted_text
 from pipeline.data.tokens import TokenStore
 from pipeline.reporting.published import published_rows
 from pipeline.tracking.replay import replay
-from tests.helpers import REAL_DATA, compile_latex, needs_data, needs_latex, run_study, save_params, write_params
+from tests.helpers import (
+    REAL_DATA,
+    SEED_RUNS,
+    compile_latex,
+    needs_data,
+    needs_latex,
+    run_study,
+    save_params,
+    search_mlflow_runs,
+    write_params,
+)
 
-REPORT, WORK = Path("reports/smoke/txl"), Path("work/smoke/txl")
+REPORT = Path("reports/smoke/txl")
+WORK = Path("work/smoke/txl")
 FULL = "128M / recurrence / Ours / Full"
 
 
@@ -40,32 +50,36 @@ def test_every_table_has_the_papers_rows_and_names_its_unit(smoke):
         assert set(cells.row[cells.published.notna()]) == set(cells.row)
     perplexities = results[results.unit == "perplexity_per_token"]
     assert perplexities.groupby("study").examples.nunique().tolist() == [1, 1]  # the same tokens for every row
-    windows = perplexities.row.str.contains("no recurrence|Without recurrence")
-    assert perplexities.protocol.str.startswith("sliding window, stride 1").tolist() == windows.tolist()
-    assert (perplexities.low < perplexities.value).all() and (perplexities.value < perplexities.high).all()
+    uses_sliding_window = perplexities.row.str.contains("no recurrence|Without recurrence")
+    assert perplexities.protocol.str.startswith("sliding window, stride 1").tolist() == uses_sliding_window.tolist()
+    assert (perplexities.low < perplexities.value).all()
+    assert (perplexities.value < perplexities.high).all()
     assert results[results.table == "Table 9"].row.tolist() == ["Attn Len 16"]
     assert "QRNN" in (smoke / REPORT / "table8.md").read_text()
     assert (smoke / REPORT / "attention-length.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_cells_and_gaps_follow_from_the_stored_token_losses(smoke):
-    def stored(run, row, length):
+    def token_losses(run, row, length):
         files = [smoke / WORK / f"results/{run}/seed-{seed}/perplexity/{row}/losses.parquet" for seed in (1, 2)]
-        return np.stack([pd.read_parquet(file)[str(length)] for file in files]), pd.read_parquet(files[0]).group
+        losses = np.stack([pd.read_parquet(file)[str(length)] for file in files])
+        return losses, pd.read_parquet(files[0]).group
 
     cells = pd.read_csv(smoke / REPORT / "table6.csv").set_index(["row", "column"])
-    (trained, groups), (longer, _) = stored("txl", "full", 16), stored("txl", "full", 24)
-    assert cells.value[FULL, "PPL init"] == pytest.approx(np.exp(trained.mean()), rel=1e-5)
+    losses_at_16, groups = token_losses("txl", "full", 16)
+    losses_at_24, _ = token_losses("txl", "full", 24)
+    assert cells.value[FULL, "PPL init"] == pytest.approx(np.exp(losses_at_16.mean()), rel=1e-5)
     assert cells.value[FULL, "PPL best on test"] <= cells.value[FULL, "PPL best"]
     claims = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim")
-    claim, expected = claims.loc["longer-attention-helps"], api.compare(-longer, -trained, groups)
+    claim = claims.loc["longer-attention-helps"]
+    expected = api.compare(-losses_at_24, -losses_at_16, groups)
     assert [claim.difference, claim.low] == pytest.approx([expected.difference, expected.low], rel=1e-3, abs=1e-7)
     assert claims.published_difference["recurrence-helps"] == pytest.approx(np.log(29.02 / 26.77), rel=1e-5)
     assert set(claims.verdict) == {"withheld"}  # ten steps do not beat the unigram model
 
     protocols = read_json(smoke / WORK / "results/txl/seed-1/perplexity/full/scoring.json")["protocols"]
-    read = {"method": "memory", "segment": 64, "same_length": True, "clamp": 21, "streams": 16}
-    assert protocols == [read | {"length": n, "memory": n} for n in (8, 16, 24)]
+    shared_protocol = {"method": "memory", "segment": 64, "same_length": True, "clamp": 21, "streams": 16}
+    assert protocols == [shared_protocol | {"length": n, "memory": n} for n in (8, 16, 24)]
     window = read_json(smoke / WORK / "results/txl-no-memory/seed-1/perplexity/no-recurrence/scoring.json")
     assert window["protocols"][0]["clamp"] == 11  # 4/3 of its own training length
 
@@ -75,18 +89,22 @@ def test_the_control_on_fresh_seeds_shares_no_job_with_its_row_and_stays_out_of_
     jobs = [read_json(path)["identity"] for path in sorted(smoke.glob(f"{WORK}/models/txl*/seed-*/job.json"))]
     row = read_json(smoke / WORK / "models/txl/seed-1/job.json")["identity"]
     assert sorted(job["seed"] for job in jobs if job | {"seed": 1} == row) == [1, 2, 3001, 3002]
-    control, others = claims.loc["beats-itself"], claims.drop("beats-itself")
-    assert control.difference != 0 and np.isnan(control.p_adjusted)
+    control = claims.loc["beats-itself"]
+    others = claims.drop("beats-itself")
+    assert control.difference != 0
+    assert np.isnan(control.p_adjusted)
     assert others.p_adjusted.min() == pytest.approx(min(1, len(others) * others.p_value.min()), rel=1e-4)
-    equal = claims.loc["recurrence-helps-at-equal-memory"]
-    assert equal.table == "Table 10" and equal.published_difference == pytest.approx(np.log(27.98 / 26.77), rel=1e-5)
+    equal_memory_claim = claims.loc["recurrence-helps-at-equal-memory"]
+    assert equal_memory_claim.table == "Table 10"
+    assert equal_memory_claim.published_difference == pytest.approx(np.log(27.98 / 26.77), rel=1e-5)
 
 
 def test_mlflow_has_each_rows_perplexities(smoke, monkeypatch):
     monkeypatch.chdir(smoke)
-    client = MlflowClient(f"sqlite:///{smoke}/mlflow.db")
-    runs = client.search_runs([client.get_experiment_by_name("txl").experiment_id])
-    assert len(runs) == 14 * 2 and {run.info.status for run in runs} == {"FINISHED"} and replay() == 0
+    runs = search_mlflow_runs(smoke, "txl", SEED_RUNS)
+    assert len(runs) == 14 * 2
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert replay() == 0
     best = [run.data.metrics["score/PPL best"] for run in runs if run.data.tags["row"] == "full"]
     expected = read_json(Path("reports/smoke/metrics/txl.json"))["rows"]["full"]["ppl-best"]
     assert np.exp(np.log(best).mean()) == pytest.approx(expected, abs=1e-3)
@@ -97,8 +115,8 @@ def test_the_latex_compiles(smoke, tmp_path):
     compile_latex(tmp_path, "".join(path.read_text() for path in smoke.glob("reports/smoke/*/*.tex")))
 
 
-def run_on(folder, monkeypatch, texts, study, runs, seeds):
-    """A study `txl` of tiny word-level models on these documents. Returns its cells."""
+def run_study_on_texts(folder, monkeypatch, texts, study, runs, seeds):
+    """Run a study `txl` of tiny word-level models on these documents, and return the values of its cells."""
     (folder / "data/sotu").mkdir(parents=True)
     for n, text in enumerate(texts):
         (folder / f"data/sotu/{n}.txt").write_text(text)
@@ -118,7 +136,7 @@ def test_a_repeating_text_is_learnt_saved_loaded_and_scored_near_one(tmp_path, m
     study = {"pretrain": {"objective": "segments", "steps": 100, "batch": 4, "length": 6, "lr": 1e-2}}
     adaptive = {"memory": 6, "adaptive": {"cutoffs": [2, 4], "shrink": 2}}
     runs = {"plain": {"memory": 6}, "adaptive": adaptive, "window": {"positions": "vaswani"}}
-    cells = run_on(tmp_path, monkeypatch, ["a b c d " * (200 + n) for n in range(14)], study, runs, seeds=1)
+    cells = run_study_on_texts(tmp_path, monkeypatch, ["a b c d " * (200 + n) for n in range(14)], study, runs, seeds=1)
     assert [cells["Table 6", row, "PPL init"] for row in runs] == pytest.approx([1] * 3, abs=0.03)
 
 
@@ -132,11 +150,11 @@ def test_recurrence_helps_with_a_planted_dependency_and_recl_finds_its_distance(
     }
     shape = {"width": 64, "heads": 8}
     runs = {"memory": shape | {"memory": 16}, "none": shape | {"memory": 0}}
-    cells = run_on(tmp_path, monkeypatch, map(planted_text, map(str, range(60))), study, runs, seeds=3)
-    best = np.exp(-0.85 * np.log(0.85) - 0.15 * np.log(0.05))  # 1.80, against 4 without that word
+    cells = run_study_on_texts(tmp_path, monkeypatch, map(planted_text, map(str, range(60))), study, runs, seeds=3)
+    best = np.exp(-0.85 * np.log(0.85) - 0.15 * np.log(0.05))  # 1.80; it is 4 without the planted word
     assert cells["Table 6", "memory", "PPL best"] == pytest.approx(best, rel=0.05)
     contexts = read_json(tmp_path / WORK / "results/memory/seed-1/context/memory/scoring.json")["protocols"]
-    assert [(each["length"], each["segment"]) for each in contexts] == [(n, 1) for n in (8, 12, 16, 20, 24)]
+    assert [(protocol["length"], protocol["segment"]) for protocol in contexts] == [(n, 1) for n in (8, 12, 16, 20, 24)]
     assert pd.read_csv(tmp_path / REPORT / "claims.csv").verdict.tolist() == ["holds"]
     assert [cells["Table 8", row, f"r={r}"] for row in runs for r in (0.1, 0.5, 1.0)] == [12] * 3 + [8] * 3
 

@@ -1,4 +1,4 @@
-"""XLNet's studies through their stages."""
+"""Run XLNet's studies through their stages."""
 
 from contextlib import chdir
 from pathlib import Path
@@ -6,15 +6,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from mlflow import MlflowClient
 
 from pipeline import api
 from pipeline.common.files import read_json
 from pipeline.config.params import parse
 from pipeline.reporting.published import published, published_rows
-from tests.helpers import REAL_DATA, ROOT, compile_latex, needs_data, needs_latex, run_study, write_params
+from tests.helpers import (
+    REAL_DATA,
+    ROOT,
+    SEED_RUNS,
+    compile_latex,
+    needs_data,
+    needs_latex,
+    run_study,
+    search_mlflow_runs,
+    write_params,
+)
 
-REPORT, RESULTS, K6 = Path("reports/smoke/xlnet"), Path("work/smoke/xlnet/results"), "XLNet-Base (K=6)"
+REPORT = Path("reports/smoke/xlnet")
+RESULTS = Path("work/smoke/xlnet/results")
+K6 = "XLNet-Base (K=6)"
 
 
 @pytest.fixture(scope="module")
@@ -25,48 +36,55 @@ def smoke(tmp_path_factory):
     return folder
 
 
-def stored(folder, run, row, task):
+def read_predictions(folder, run, row, task):
+    """Return one row's predictions on a task, as a table for each seed."""
     return [
         pd.read_parquet(folder / RESULTS / f"{run}/seed-{n}/rows/{row}/{task}/predictions.parquet") for n in (1, 2, 3)
     ]
 
 
-def test_the_table_has_the_papers_eight_rows_and_our_probes(smoke):
+def test_the_table_has_the_papers_eight_rows_and_the_probes(smoke):
     with chdir(smoke):
         results = api.results("smoke")
-    assert list(results.row.unique()) == published_rows("xlnet", "Table 6") and len(results) == 8 * 6
-    assert results["flags"].str.contains("probe").all() and results["flags"].str.contains("not-learnt").all()
+    assert list(results.row.unique()) == published_rows("xlnet", "Table 6")
+    assert len(results) == 8 * 6
+    assert results["flags"].str.contains("probe").all()
+    assert results["flags"].str.contains("not-learnt").all()
     assert results.groupby("column").examples.nunique().eq(1).all()
     assert set(results.unit[results.column.str.startswith("cloze")]) == {"nats_per_token"}
     assert (smoke / REPORT / "attention-maps.png").read_bytes().startswith(b"\x89PNG")
     maps = np.array(read_json(smoke / RESULTS / "xlnet-bert/seed-1/attention/bert/cloze/attention.json")["maps"])
-    assert maps.shape[:2] == (2, 2) and maps.sum(-1) == pytest.approx(1, abs=2e-3)
+    assert maps.shape[:2] == (2, 2)
+    assert maps.sum(-1) == pytest.approx(1, abs=2e-3)
 
 
 def test_cells_medians_and_gaps_follow_from_the_stored_predictions(smoke):
     cells = pd.read_csv(smoke / REPORT / "table6.csv").set_index(["row", "column"])
-    base, other = stored(smoke, "xlnet-k6", "k6", "cloze"), stored(smoke, "xlnet-no-memory", "no-memory", "cloze")
-    spans = [table.loss[table.subset == "span"].mean() for table in base]
+    base = read_predictions(smoke, "xlnet-k6", "k6", "cloze")
+    no_memory = read_predictions(smoke, "xlnet-no-memory", "no-memory", "cloze")
+    span_losses = [table.loss[table.subset == "span"].mean() for table in base]
     assert cells.loc[(K6, "cloze spans"), ["value", "median"]].tolist() == pytest.approx(
-        [np.mean(spans), np.median(spans)], rel=1e-5
+        [np.mean(span_losses), np.median(span_losses)], rel=1e-5
     )
     medians = (smoke / REPORT / "table6.md").read_text().partition("Median of seeds")[2]
-    assert f"{np.median(spans):.3f}" in next(line for line in medians.splitlines() if K6 in line)
-    assert "BERT-Base departs from BERT's recipe" in medians and "Forward text only: BERT-Base, - bidi" in medians
+    assert f"{np.median(span_losses):.3f}" in next(line for line in medians.splitlines() if K6 in line)
+    assert "BERT-Base departs from BERT's recipe" in medians
+    assert "Forward text only: BERT-Base, - bidi" in medians
     assert "| 66.05 " in medians  # as published, not rounded
-    f1 = np.mean([table["answer-f1"].mean() for table in stored(smoke, "xlnet-k6", "k6", "extraction")])
+    f1 = np.mean([table["answer-f1"].mean() for table in read_predictions(smoke, "xlnet-k6", "k6", "extraction")])
     assert cells.value[K6, "extraction F1"] == pytest.approx(f1, rel=1e-5)
 
     claim = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").loc["memory-helps-cloze"]
-    expected = api.compare([-table.loss for table in base], [-table.loss for table in other], base[0].group)
+    expected = api.compare([-table.loss for table in base], [-table.loss for table in no_memory], base[0].group)
     assert [claim.difference, claim.low] == pytest.approx([expected.difference, expected.low], rel=1e-3, abs=1e-7)
-    assert claim.verdict == "withheld" and "+1.11 on RACE" in (smoke / REPORT / "claims.md").read_text()
+    assert claim.verdict == "withheld"
+    assert "+1.11 on RACE" in (smoke / REPORT / "claims.md").read_text()
 
 
 def test_mlflow_has_each_rows_scores(smoke):
-    client = MlflowClient(f"sqlite:///{smoke}/mlflow.db")
-    runs = client.search_runs([client.get_experiment_by_name("xlnet").experiment_id])
-    assert len(runs) == 8 * 3 and {run.info.status for run in runs} == {"FINISHED"}
+    runs = search_mlflow_runs(smoke, "xlnet", SEED_RUNS)
+    assert len(runs) == 8 * 3
+    assert {run.info.status for run in runs} == {"FINISHED"}
     cells = pd.read_csv(smoke / REPORT / "table6.csv").set_index(["row", "column"]).value
     for column in ("cloze", "extraction EM"):
         scores = [run.data.metrics[f"score/{column}"] for run in runs if run.data.tags["row"] == "k6"]
@@ -83,7 +101,7 @@ def test_the_latex_tables_compile(smoke, tmp_path):
 @pytest.mark.parametrize(("name", "tables"), [("xlnet", ["Table 6", "Table 2"]), ("xlnet-vs-bert", ["Table 1"])])
 def test_the_small_profile_with_a_tiny_model_fills_every_published_cell(tmp_path, monkeypatch, name, tables):
     monkeypatch.setenv("LM_ABLATE_DATA", REAL_DATA)
-    small = parse(ROOT / "params.yaml")["profiles"]["small"]["studies"].get(name, {})
+    small = parse(ROOT / "pipeline/papers/xlnet/profiles.yaml")["small"]["studies"][name]
     tiny = {"model": {"layers": 1, "width": 16, "inner": 16}, "pretrain": {"steps": 4}, "finetune": {"examples": 32}}
     tiny |= {"enabled": True, "corpus": {"held_out": 0.15}}
     write_params(tmp_path, {"studies": {name: small}}, {"seeds": 1, "studies": {name: tiny}}, studies=[name])
@@ -91,5 +109,7 @@ def test_the_small_profile_with_a_tiny_model_fills_every_published_cell(tmp_path
     results = pd.read_csv(tmp_path / "reports/smoke" / name / "results.csv")
     for table in tables:
         cells = results[(results.table == table) & results.published.notna()]
-        assert len(cells) == {"Table 6": 48, "Table 2": 6, "Table 1": 26}[table] and cells.value.notna().all()
-        assert [published("xlnet", table, c.row, c.column) for c in cells.itertuples()] == cells.published.tolist()
+        assert len(cells) == {"Table 6": 48, "Table 2": 6, "Table 1": 26}[table]
+        assert cells.value.notna().all()
+        expected = [published("xlnet", table, cell.row, cell.column) for cell in cells.itertuples()]
+        assert cells.published.tolist() == expected

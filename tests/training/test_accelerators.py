@@ -1,24 +1,24 @@
-"""What a GPU would run, as far as a CPU and the meta device can show it."""
+"""The code paths of a GPU, as far as a CPU and the meta device can test them."""
 
 import pytest
 import torch
 from safetensors.torch import load_file
+from torch.nn.utils import parameters_to_vector
 
 from pipeline.common.files import read_json
 from pipeline.config.catalogue import catalogue
-from pipeline.config.settings import Adaptive, Compute, Finetune, Pretrain
+from pipeline.config.settings import AdaptiveConfig, ComputeConfig, FinetuneConfig, PretrainConfig
 from pipeline.data.tokens import TokenStore
-from pipeline.evaluation.classifier import Classifier
-from pipeline.evaluation.finetune import backward
-from pipeline.evaluation.inputs import Encoded
-from pipeline.models import attention, mixing, softmax
+from pipeline.evaluation.finetuning.classifier import Classifier
+from pipeline.evaluation.finetuning.inputs import EncodedExample
+from pipeline.evaluation.finetuning.job import accumulate_gradients
 from pipeline.models.base import build_model
+from pipeline.models.kernels import cross_entropy, projections, sdpa
 from pipeline.objectives.base import build_objective
-from pipeline.training import workers
-from pipeline.training.devices import mixed_precision, uses_bfloat16
-from pipeline.training.module import Item, Pretraining
+from pipeline.training.devices import mixed_precision
+from pipeline.training.module import MicroBatch, Pretraining
 from tests.helpers import ENCODERS, MODELS, randomise
-from tests.training.test_pretrain import record, train
+from tests.training.test_pretrain import output_files, train
 
 RUNS = {
     "gpt2": {},
@@ -28,85 +28,102 @@ RUNS = {
 }
 
 
-def module_of(prepared, family, dropout=0.0):
-    settings, store = dict(RUNS[family]), TokenStore(prepared / "tokens", "train")
-    changes = {"memory": settings.pop("memory", 0), "dropout": dropout}
-    changes |= {"adaptive": Adaptive(cutoffs=[100, 300], shrink=2), "heads": 4} if family == "txl" else {}
-    model = build_model((MODELS | ENCODERS)[family].model_copy(update=changes), len(store.counts) + 3, 1)
-    config = Pretrain(batch=4, length=16, **settings)
+def make_module(prepared, family, dropout=0.0):
+    pretrain_changes = dict(RUNS[family])
+    model_changes = {"memory": pretrain_changes.pop("memory", 0), "dropout": dropout}
+    if family == "txl":  # a head width of 4 and narrow bins, which a GPU needs padded
+        model_changes |= {"adaptive": AdaptiveConfig(cutoffs=[100, 300], shrink=2), "heads": 4}
+    store = TokenStore(prepared / "tokens", "train")
+    model = build_model((MODELS | ENCODERS)[family].model_copy(update=model_changes), len(store.counts) + 3, 1)
+    config = PretrainConfig(batch=4, length=16, **pretrain_changes)
     return Pretraining(randomise(model), build_objective(store, config, 1), config, 1)
 
 
-def two_steps(module):
-    for step in range(2):  # the second has a memory
-        loss = module.training_step(Item(module.objective.batch(step), 0, 1))
+def loss_and_gradients(module):
+    """Run two steps, so that the second has a memory. Return the last loss, followed by the summed gradients."""
+    for step in range(2):
+        loss = module.training_step(MicroBatch(module.objective.batch(step), index=0, targets_in_batch=1))
         loss.backward()
-    return [loss, *(each.grad for each in module.parameters())]
+    return [loss, *(parameter.grad for parameter in module.parameters())]
+
+
+def multiple_choice_batch():
+    return [EncodedExample([[1, 2, 3, choice] for choice in range(4)], False)]
+
+
+def finetune_config(family):
+    return FinetuneConfig(lm_weight=0.5 if family == "gpt2" else 0.0)
 
 
 @pytest.mark.parametrize("family", RUNS)
 def test_a_step_reads_no_value_back_from_the_device(prepared, family):
-    """A meta tensor has none, so `item`, `nonzero` and a branch on it would raise."""
-    module = module_of(prepared, family, dropout=0.1).to("meta")
-    assert two_steps(module)[0].is_meta
+    """A meta tensor has no values, so `item`, `nonzero` or a branch on one would raise."""
+    loss, *_ = loss_and_gradients(make_module(prepared, family, dropout=0.1).to("meta"))
+    assert loss.is_meta
     if family != "txl":
-        task = catalogue().tasks["race"]
-        batch, config = [Encoded([[1, 2, 3, n] for n in range(4)], False)], Finetune(lm_weight=0.5 * (family == "gpt2"))
-        model = Classifier(module_of(prepared, family).model, task, 0.1, 0).to("meta")
-        assert backward(model, batch, torch.zeros(1, device="meta"), config).is_meta
+        classifier = Classifier(make_module(prepared, family).model, catalogue().tasks["race"], 0.1, 0).to("meta")
+        labels = torch.zeros(1, device="meta")
+        assert accumulate_gradients(classifier, multiple_choice_batch(), labels, finetune_config(family)).is_meta
 
 
 @pytest.mark.parametrize("family", RUNS)
-def test_the_gpus_paths_give_the_gradients_of_the_cpus_own(prepared, monkeypatch, family):
-    expected = two_steps(module_of(prepared, family))
-    for module in (attention, mixing, softmax):
-        monkeypatch.setattr(module, "by_hand", lambda x: False)
-    torch.testing.assert_close(two_steps(module_of(prepared, family)), expected, atol=1e-4, rtol=1e-5)
+def test_the_gpu_code_paths_give_the_gradients_of_the_cpu_kernels(prepared, monkeypatch, family):
+    expected = loss_and_gradients(make_module(prepared, family))
+    for kernel_module in (projections, sdpa, cross_entropy):
+        monkeypatch.setattr(kernel_module, "use_cpu_kernels", lambda x: False)
+    torch.testing.assert_close(loss_and_gradients(make_module(prepared, family)), expected, atol=1e-4, rtol=1e-5)
 
 
 @pytest.mark.parametrize("family", RUNS)
-def test_recomputing_changes_no_weight_and_keeps_less(prepared, tmp_path, family):
-    for name in ("kept", "again"):
-        compute = Compute(device="cpu", recompute=name == "again")
+def test_activation_checkpointing_saves_memory_and_changes_no_weight(prepared, tmp_path, family):
+    weights = {}
+    activation_bytes = {}
+    for name in ("stored", "recomputed"):
+        compute = ComputeConfig(device="cpu", recompute=name == "recomputed")
         train(prepared, tmp_path / name, family, steps=4, compute=compute, **RUNS[family])
-    assert record(tmp_path / "again")["model.safetensors"] == record(tmp_path / "kept")["model.safetensors"]
-    kept, again = (read_json(tmp_path / name / "pretraining.json")["activation_bytes"] for name in ("kept", "again"))
-    assert again < 0.7 * kept
+        weights[name] = output_files(tmp_path / name)["model.safetensors"]
+        activation_bytes[name] = read_json(tmp_path / name / "pretraining.json")["activation_bytes"]
+    assert weights["recomputed"] == weights["stored"]
+    assert activation_bytes["recomputed"] < 0.7 * activation_bytes["stored"]
 
 
 @pytest.mark.parametrize("family", RUNS)
-def test_bfloat16_follows_the_float32_curve(prepared, tmp_path, family):
-    for name in ("float32", "bfloat16"):
-        train(prepared, tmp_path / name, family, dropout=0.0, steps=6, compute=Compute(precision=name), **RUNS[family])
-    full, mixed = (read_json(tmp_path / name / "pretraining.json") for name in ("float32", "bfloat16"))
-    assert mixed["precision"] == "bfloat16" and mixed["history"] != full["history"]
-    assert mixed["history"] == [pytest.approx(line, rel=0.01) for line in full["history"]]
-    assert {each.dtype for each in load_file(tmp_path / "bfloat16/model.safetensors").values()} == {torch.float32}
+def test_16_bits_follow_the_loss_curve_of_float32(prepared, tmp_path, family):
+    """The gradients are clipped, so a clip of the scaled gradients of float16 would show."""
+    settings = RUNS[family] | {"dropout": 0.0, "steps": 6, "clip": 0.1, "epsilon": 1e-3}
+    histories, weights = {}, {}
+    for precision in ("float32", "bfloat16", "float16"):
+        train(prepared, tmp_path / precision, family, compute=ComputeConfig(precision=precision), **settings)
+        record = read_json(tmp_path / precision / "pretraining.json")
+        assert record["precision"] == precision
+        histories[precision] = record["history"]
+        weights[precision] = load_file(tmp_path / precision / "model.safetensors")
+    for precision in ("bfloat16", "float16"):
+        assert histories[precision] != histories["float32"]
+        assert histories[precision] == [pytest.approx(entry, rel=0.01) for entry in histories["float32"]]
+        assert {weight.dtype for weight in weights[precision].values()} == {torch.float32}
+    half, full = (parameters_to_vector(weights[precision].values()) for precision in ("float16", "float32"))
+    assert (half - full).abs().mean() < 3e-5
 
 
 @pytest.mark.parametrize("family", ["gpt2", "xlnet"])
-def test_fine_tuning_in_bfloat16_has_about_the_same_loss(family):
-    model = randomise(Classifier(build_model((MODELS | ENCODERS)[family], 30, 0), catalogue().tasks["race"], 0.0, 0))
-    work = model, [Encoded([[1, 2, 3, n] for n in range(4)], False)], torch.ones(1), Finetune()
-    mixed = float(backward(*work, mixed_precision(torch.device("cpu"), Compute(precision="bfloat16"))))
-    assert mixed != float(backward(*work)) == pytest.approx(mixed, rel=0.01)
+def test_fine_tuning_in_bfloat16_has_nearly_the_loss_of_float32(family):
+    model = build_model((MODELS | ENCODERS)[family], 30, 0)
+    classifier = randomise(Classifier(model, catalogue().tasks["race"], 0.0, 0))
+    arguments = classifier, multiple_choice_batch(), torch.ones(1), FinetuneConfig()
+    autocast = mixed_precision(torch.device("cpu"), ComputeConfig(precision="bfloat16"))
+    mixed_loss = float(accumulate_gradients(*arguments, autocast))
+    full_loss = float(accumulate_gradients(*arguments))
+    assert full_loss != mixed_loss
+    assert full_loss == pytest.approx(mixed_loss, rel=0.01)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("family", RUNS)
-def test_compiled_blocks_train_as_plain_ones(prepared, tmp_path, family):
-    for name in ("plain", "compiled"):
-        compute = Compute(device="cpu", compile=name == "compiled")
+def test_compiling_does_not_change_the_trained_weights(prepared, tmp_path, family):
+    weights = {}
+    for name in ("eager", "compiled"):
+        compute = ComputeConfig(device="cpu", compile=name == "compiled")
         train(prepared, tmp_path / name, family, dropout=0.0, steps=4, epsilon=1e-3, compute=compute, **RUNS[family])
-    torch.testing.assert_close(*(load_file(tmp_path / n / "model.safetensors") for n in ("plain", "compiled")))
-
-
-def test_precision_and_workers_follow_the_device(monkeypatch):
-    for native in (False, True):
-        monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation, has=native: has)
-        assert uses_bfloat16(torch.device("cuda"), Compute()) == native
-    assert not uses_bfloat16(torch.device("cpu"), Compute())
-    monkeypatch.setattr(workers, "_gpu_count", lambda: 3)
-    monkeypatch.setattr(workers, "cpu_count", lambda: 16)
-    stated = [Compute(), Compute(device="cpu"), Compute(workers=6)]
-    assert [workers.worker_count(compute, threads=2) for compute in stated] == [3, 8, 6]
+        weights[name] = load_file(tmp_path / name / "model.safetensors")
+    torch.testing.assert_close(weights["compiled"], weights["eager"])

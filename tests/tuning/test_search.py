@@ -18,12 +18,13 @@ import pytest
 from mlflow import MlflowClient
 
 from pipeline.common.errors import Diverged, UserError
+from pipeline.config.settings import Range
 from pipeline.reporting.tuning import on_edge
 from pipeline.tracking.trials import TrialLog
 from pipeline.tuning.search import DIVERGED
 from pipeline.tuning.storage import OWNER, abandoned, open_storage
 from tests.helpers import ROOT, environment, free_port
-from tests.tuning.toy import loss, toy
+from tests.tuning.toy import SPACE, final_loss, loss, run_search
 
 GRID = [{"x": x, "n": n, "kind": "a"} for x in (0.5, 2.0) for n in (1, 2, 3)]
 
@@ -31,70 +32,96 @@ GRID = [{"x": x, "n": n, "kind": "a"} for x in (0.5, 2.0) for n in (1, 2, 3)]
 @pytest.fixture(autouse=True)
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(TrialLog, "update", lambda *_: None)  # workers of their own still log
+    monkeypatch.setattr(TrialLog, "update", lambda *_: None)  # workers in other processes still log
 
 
-def stopping(at, calls):
-    def objective(number, changes, report):
-        if number == at:
+def recording(numbers, interrupt_at=None):
+    """Return a trial function that appends each trial's number to `numbers`, and is interrupted in one trial."""
+
+    def trial_function(number, changes, report):
+        if number == interrupt_at:
             with suppress(optuna.TrialPruned):  # so it may be stopped between that verdict and its end
-                report(1, loss(number, changes, lambda *_: None) + 1)
+                report(1, final_loss(changes) + 1)
             raise KeyboardInterrupt
-        calls.append(number)
+        numbers.append(number)
         return loss(number, changes, report)
 
-    return objective
+    return trial_function
 
 
 @pytest.mark.parametrize(
-    ("trials", "stop", "changes"), [(6, 3, {}), (15, 8, {}), (0, 3, {"space": {}, "points": GRID})]
+    ("trials", "interrupt_at", "changes"), [(6, 3, {}), (15, 8, {}), (0, 3, {"space": {}, "points": GRID})]
 )
-def test_a_resumed_search_has_the_trials_of_an_unbroken_one(trials, stop, changes):
-    unbroken, calls = toy(trials, **changes).run(loss, "unbroken.log", ""), []
+def test_a_resumed_search_has_the_trials_of_an_unbroken_one(trials, interrupt_at, changes):
+    unbroken = run_search(loss, trials, storage="unbroken.log", **changes)
+    numbers = []
     with pytest.raises(KeyboardInterrupt):
-        toy(trials, **changes).run(stopping(stop, calls), "", "")
+        run_search(recording(numbers, interrupt_at), trials, **changes)
     for _ in range(2):  # and a search that has ended does nothing
-        assert toy(trials, **changes).run(stopping(None, calls), "", "") == unbroken
-    assert calls == list(range(trials or 6)) == list(range(len({str(t["settings"]) for t in unbroken["trials"]})))
-    (name,) = optuna.get_all_study_names(storage := open_storage(""))
-    assert [t.params for t in optuna.load_study(study_name=name, storage=storage).trials] == [
-        t["settings"] for t in unbroken["trials"]
-    ]
+        assert run_search(recording(numbers), trials, **changes) == unbroken
+    assert numbers == list(range(trials or len(GRID)))
+    assert len({str(trial.settings) for trial in unbroken.trials}) == len(numbers)
+
+    storage = open_storage("")
+    (name,) = optuna.get_all_study_names(storage)
+    stored_trials = optuna.load_study(study_name=name, storage=storage).trials
+    assert [trial.params for trial in stored_trials] == [trial.settings for trial in unbroken.trials]
 
 
 def test_poor_trials_are_pruned_and_importance_needs_enough_trials():
-    record = toy(30).run(loss, "", "")
-    states = [trial["state"] for trial in record["trials"]]
-    assert "pruned" not in states[:10] and "pruned" in states and sum(record["importance"].values()) == pytest.approx(1)
-    assert not toy(8).run(loss, "", "")["importance"]
-    assert min(trial["value"] for trial in record["trials"] if trial["value"]) < 2  # of at least 1
+    record = run_search(loss, 30)
+    states = [trial.state for trial in record.trials]
+    assert "pruned" not in states[:10]
+    assert "pruned" in states
+    assert record.best.value < 2  # the least possible loss is 1
+    assert sum(record.importance.values()) == pytest.approx(1)
+    assert not run_search(loss, 8).importance
 
 
 def test_other_settings_never_resume_a_search():
-    calls = []
-    for search in (toy(2), toy(2), toy(2, "two"), toy(3), toy(2, space=toy(2).space | {"kind": ["b", "c"]})):
-        search.run(stopping(None, calls), "", "")
-    assert len(calls) == 2 + 2 + 3 + 2
+    numbers = []
+    run_search(recording(numbers), 2)
+    run_search(recording(numbers), 2)
+    assert len(numbers) == 2
+    run_search(recording(numbers), 2, identity="two")
+    run_search(recording(numbers), 3)
+    run_search(recording(numbers), 2, space=SPACE | {"kind": ["b", "c"]})
+    assert len(numbers) == 2 + 2 + 3 + 2
+
+
+def test_a_search_is_kept_across_a_change_of_code_only_if_the_stored_jobs_give_its_values():
+    first = run_search(loss, 12)
+    numbers = []
+    assert run_search(recording(numbers), 12, identity="accepted", stored_loss=final_loss) == first
+    assert numbers == []
+    run_search(recording(numbers), 12, identity="changed", stored_loss=lambda changes: final_loss(changes) + 1e-6)
+    assert numbers == list(range(12))
+
+
+def failing(error, numbers):
+    """Return a trial function that raises `error` in these trials."""
+
+    def trial_function(number, changes, report):
+        if number in numbers:
+            raise error
+        return 1.0 + number
+
+    return trial_function
 
 
 def test_a_diverged_trial_fails_alone_and_any_other_fault_loses_no_trial():
-    def objective(fault, numbers):
-        def run(number, changes, report):
-            if number in numbers:
-                raise fault
-            return 1.0 + number
-
-        return run
-
     with pytest.raises(UserError, match="disk"):
-        toy(4).run(objective(UserError("the disk is full"), [0]), "", "")
-    trials = toy(4).run(objective(Diverged("nan"), [1]), "", "")["trials"]
-    assert [(t["value"], t["reason"]) for t in trials] == [(1, ""), (None, DIVERGED), (3, ""), (4, "")]
-    for value in (math.nan, math.inf):
-        trials = toy(2, str(value)).run(lambda number, *_, value=value: value if number else 1.0, "", "")["trials"]
-        assert [trial["state"] for trial in trials] == ["complete", "failed"]
+        run_search(failing(UserError("the disk is full"), [0]), 4)
+    trials = run_search(failing(Diverged("nan"), [1]), 4).trials
+    assert [(trial.value, trial.reason) for trial in trials] == [(1, ""), (None, DIVERGED), (3, ""), (4, "")]
     with pytest.raises(UserError, match=r"Every trial of toy failed\. The first: Its loss"):
-        toy(2).run(objective(Diverged("nan"), [0, 1]), "", "")
+        run_search(failing(Diverged("nan"), [0, 1]), 2)
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+def test_a_trial_whose_value_is_not_finite_fails(value):
+    trials = run_search(lambda number, *_: value if number else 1.0, 2).trials
+    assert [trial.state for trial in trials] == ["complete", "failed"]
 
 
 def test_another_machines_trial_is_left_to_it_until_it_falls_silent():
@@ -107,26 +134,28 @@ def test_another_machines_trial_is_left_to_it_until_it_falls_silent():
 @pytest.mark.parametrize(
     ("value", "space", "expected"),
     [
-        (2e-4, {"low": 1e-4, "high": 1.0, "log": True}, True),
-        (0.01, {"low": 1e-4, "high": 1.0, "log": True}, False),
-        (0.95, {"low": 0, "high": 1.0, "log": False}, True),
+        (2e-4, Range(low=1e-4, high=1.0, log=True), True),
+        (0.01, Range(low=1e-4, high=1.0, log=True), False),
+        (0.95, Range(low=0, high=1.0), True),
         (64, [16, 32, 64], True),
         (32, [16, 32, 64], False),
     ],
 )
-def test_an_edge_is_judged_on_the_ranges_own_scale(value, space, expected):
+def test_the_edge_of_a_logarithmic_range_is_judged_on_its_logarithm(value, space, expected):
     assert on_edge(value, space) == expected
 
 
 def test_the_dashboard_opens_the_journal():
-    record, request = toy(4).run(loss, "", ""), {"PATH_INFO": "/api/studies/0"}
+    record = run_search(loss, 4)
+    request = {"PATH_INFO": "/api/studies/0"}
     setup_testing_defaults(request)
     served = json.loads(b"".join(optuna_dashboard.wsgi(str(Path("optuna.log")))(request, lambda *_: None)))
-    assert served["name"] == record["name"] and len(served["trials"]) == 4
+    assert served["name"] == record.name
+    assert len(served["trials"]) == 4
 
 
-def share(storage, trials, count):
-    """Every worker sees every trial, and each trial is worked on once."""
+def run_workers(storage, trials, count):
+    """Run one search in `count` processes. All must see every trial, and no trial may be worked on twice."""
     arguments = [sys.executable, "-m", "tests.tuning.toy", storage, str(trials), str(count)]
     options = {"env": environment(PYTHONPATH=str(ROOT)), "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     workers = [subprocess.Popen(arguments, text=True, **options) for _ in range(count)]
@@ -135,14 +164,15 @@ def share(storage, trials, count):
     finally:
         for worker in workers:
             worker.kill()
-    assert not any(worker.returncode for worker in workers) and "warning" not in str(outputs), outputs
+    assert not any(worker.returncode for worker in workers), outputs
+    assert "warning" not in str(outputs), outputs
     assert len({str(json.loads(output)["trials"]) for output, _ in outputs}) == 1
     assert sorted(int(n) for path in Path().glob("worked-*") for n in path.read_text().split()) == list(range(trials))
 
 
 @pytest.mark.rounds
 def test_eight_workers_on_a_fresh_journal_and_no_database_leave_eight_finished_runs():
-    share("", 8, 8)
+    run_workers("", 8, 8)
     client = MlflowClient(f"sqlite:///{Path.cwd()}/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("toys").experiment_id])
     (parent,) = (run.info.run_id for run in runs if "trial" not in run.data.tags)
@@ -152,10 +182,11 @@ def test_eight_workers_on_a_fresh_journal_and_no_database_leave_eight_finished_r
 
 @pytest.fixture
 def postgres():
-    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [shutil.which("initdb")])]
-    if not found:
+    installed = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [shutil.which("initdb")])]
+    if not installed:
         pytest.skip("PostgreSQL's server is not installed")
-    programs, user = Path(found[0]).parent, "nobody" if os.getuid() == 0 else None  # it refuses to run as root
+    programs = Path(installed[0]).parent
+    user = "nobody" if os.getuid() == 0 else None  # it refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
         port = free_port()
         if user:
@@ -174,7 +205,7 @@ def postgres():
 
 @pytest.mark.rounds
 def test_two_workers_share_one_study_on_postgresql(postgres):
-    share(postgres, 10, 2)
+    run_workers(postgres, 10, 2)
     assert len(optuna.get_all_study_names(postgres)) == 1 and not Path("optuna.log").exists()
     with pytest.raises(UserError, match="database cannot be opened") as error:
         open_storage(postgres.replace("test@", "nobody:secret@"))

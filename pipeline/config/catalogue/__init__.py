@@ -1,4 +1,4 @@
-"""Sources, tasks and the papers' table layouts: the YAML files beside this module, typed and checked."""
+"""The catalogue of corpora, tasks and their sources: the YAML files beside this module, typed and checked."""
 
 from functools import cache
 from pathlib import Path
@@ -13,12 +13,15 @@ from pipeline.config.params import explain, parse
 
 @cache
 def catalogue(folder: Path = Path(__file__).parent) -> Catalogue:
-    tree = {key: value for path in sorted(folder.glob("*.yaml")) for key, value in parse(path).items()}
+    """Read, merge and check the YAML files in a folder."""
+    tree = {}
+    for path in sorted(folder.glob("*.yaml")):
+        tree.update(parse(path))
     try:
-        known = Catalogue.model_validate(tree)
-        check_tasks(known)
+        entries = Catalogue.model_validate(tree)
+        check_tasks(entries)
     except ValidationError as error:
         raise UserError(f"The catalogue in {folder}: {explain(error.errors(), Catalogue)}") from None
     except UserError as error:
         raise UserError(f"The catalogue in {folder}: {error}") from None
-    return known
+    return entries

@@ -1,17 +1,12 @@
-"""The shape of the catalogue's entries."""
+"""The types of the entries in sources.yaml and tasks.yaml."""
 
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from pipeline.config.settings import Frozen
 
-Prompted = Literal["last-word", "text", "blank", "dialogue", "question", "summary", "translation"]  # GPT-2's kinds
+# Tasks of these kinds are scored on the pretrained model, without fine-tuning.
+Prompted = Literal["last-word", "text", "blank", "dialogue", "question", "summary", "translation"]
 Kind = Literal["classification", "entailment", "similarity", "choice", "extraction", "cloze"] | Prompted
-AnswerMetric = Literal["answer-f1", "exact", "answer-f1-on-test", "exact-on-test"]
-PromptedMetric = Literal[
-    "perplexity", "bits", "last-word", "last-token", "stop-word-filter", "partial", "full", "partial-two-spaces",
-    "confident-exact", "rouge1", "rouge2", "rougeLsum", "rouge-mean", "bleu",
-]  # fmt: skip
-Metric = Literal["accuracy", "f1", "matthews", "pearson", "spearman", "loss"] | AnswerMetric | PromptedMetric
 Probe = Literal["", "word_order", "adjacent", "continuation", "extraction", "cloze", "last_word"]
 Reader = Literal[
     "tsv", "csv", "race", "imdb", "dprd", "squad", "zhang",
@@ -24,71 +19,102 @@ Heuristic = Literal["acceptability", "sentiment", "answer", "winograd"]
 class Download(Frozen):
     url: str
     sha256: str = ""
-    md5: str = ""  # where no sha256 is known
+    md5: str = ""  # It is used where no sha256 is known.
+
+    @property
+    def has_checksum(self) -> bool:
+        return bool(self.sha256 or self.md5)
+
+
+class ParquetCopy(Frozen):
+    """Tables of WikiText's lines, from which its files are restored byte for byte."""
+
+    url: str
+    files: dict[str, list[str]]  # By file name, the names at `url` of the tables that hold its lines.
+
+
+class Shards(Frozen):
+    """Another edition of a corpus, as Parquet files on the hub. Its text and its order may differ."""
+
+    url: str  # The folder that holds the files.
+    count: int
 
 
 class Source(Frozen):
-    """Files that belong together. docs/data.md describes each way of getting them."""
+    """The files of one data set, and how to get them. Its addresses are tried in the order of the keys below."""
 
-    folder: str  # below LM_ABLATE_DATA
-    files: dict[str, str | None]  # name: sha256 of the published file, where it is known
+    folder: str  # The subfolder of LM_ABLATE_DATA in which a user can put the files.
+    files: dict[str, str | None]  # By file name, the sha256 of the published file, or None if it is not known.
     licence: str
     credit: str
-    editions: dict[str, str] = {}  # name: sha256 of another file with the same examples
-    url: str = ""  # each file lies at url + name
-    upstream: dict[str, str] = {}  # its name there, if that is another
-    instead: dict[str, str] = {}  # name: a file of another form that a user may have in its place
-    archive: Download | None = None  # or in this zip, at inside + name
-    inside: str = ""
-    mrpc: list[Download] = []  # or is cut from MRPC's pairs by GLUE's list of development ids
-    package: str = ""  # or is shipped by this Python package, at inside + name; a name may be a pattern
-    manual: str = ""  # or has to be asked for here
+    editions: dict[str, str] = {}  # By file name, the sha256 of another file that holds the same examples.
+    md5: dict[str, str] = {}  # By file name, the md5 of a published file whose sha256 is not known.
+    instead: dict[str, str] = {}  # By file name, a file in another format that a user may have in its place.
+    archive: Download | None = None  # A zip file that holds the files.
+    inside: str = ""  # The prefix of the files' paths inside `archive` or `package`.
+    mrpc: list[Download] = []  # MRPC's pairs and GLUE's list of development ids, from which the files are made.
+    url: str = ""  # Each file is downloaded from `url` + its name.
+    upstream: dict[str, str] = {}  # By file name, its name at `url`, if that differs.
+    mirrors: dict[str, list[str]] = {}  # By file name, further addresses of the same bytes.
+    parquet: ParquetCopy | None = None
+    shards: Shards | None = None  # They take the place of all of `files`.
+    package: str = ""  # A Python package that ships the files. A file name may then be a glob pattern.
+    manual: str = ""  # Where to ask for files that cannot be downloaded.
 
 
 class Layout(Frozen):
+    """How the text of a corpus or a language-modelling benchmark is laid out in its files."""
+
     reader: CorpusReader = "documents"
-    line_ends: bool = False  # each counts as a word
+    line_ends: bool = False  # Whether each line end counts as a word.
 
 
 class CorpusEntry(Layout):
-    title: str  # for captions
+    title: str  # The corpus's name in captions.
 
 
 class Split(Frozen):
+    """One file of a task's training, development or test data."""
+
     file: str
-    rows: int  # of the published set
-    inside: str = ""  # a folder or file of an archive; of a benchmark, the split
-    subset: str = ""
+    rows: int  # The number of examples in the published data set.
+    inside: str = ""  # A folder or file inside an archive, or the name of a benchmark's split.
+    subset: str = ""  # The name that its examples are tagged with, so that a column can select them.
 
 
 class Column(Frozen):
-    metric: Metric
-    subset: str = ""
-    main: bool = True  # false: it only feeds an average
+    """A column that a task adds to a table."""
+
+    metric: str
+    options: dict[str, Any] = {}  # The settings of a plugin's metric.
+    subset: str = ""  # If it is set, only the examples of this subset are scored.
+    main: bool = True  # If it is false, the column only contributes to an average.
 
 
 class Task(Frozen):
     kind: Kind
     columns: dict[str, Column]
-    labels: list[str] = []  # as the file spells them; none for a regression
-    heuristic: Heuristic | None = None
+    labels: list[str] = []  # The labels as the file spells them. A regression has none.
+    heuristic: Heuristic | None = None  # How the task is scored zero-shot.
     zero_shot_only: bool = False
-    own: bool = False  # the user's: its kind, labels and metric are settled only once it has been read
-    unanswerable: bool = False  # some questions of an extraction task are
+    own: bool = False  # Whether it is the user's task, whose kind, labels and metric are known only once it is read.
+    unanswerable: bool = False  # Whether some questions of an extraction task have no answer.
     detokeniser: Literal["", "wikitext", "treebank", "moses"] = ""
-    layout: Layout = Layout()  # of a text's files
-    languages: list[str] = []  # from and to
-    primers: list[list[str]] = []  # solved examples that open every prompt
-    probe: Probe = ""  # built from the corpus; or else:
+    layout: Layout = Layout()  # For the kind "text", the layout of its files.
+    languages: list[str] = []  # The source language and the target language of a translation.
+    primers: list[list[str]] = []  # Solved examples that are put at the start of every prompt.
+    probe: Probe = ""  # A probe is built from the corpus. The remaining keys are for tasks that are read from files.
     source: str = ""
     reader: Reader = "tsv"
-    header: list[str] = []  # for a file that has none
-    fields: dict[str, list[str]] = {}  # first, second, choices, label, group: the file's columns for each
-    only: dict[str, str] = {}  # keep the rows that have these values
-    skip_label: str | None = None
+    header: list[str] = []  # The column names of a file that has no header line.
+    fields: dict[str, list[str]] = {}  # The file's columns for each of first, second, choices, label and group.
+    only: dict[str, str] = {}  # Only the rows that have these values in these columns are kept.
+    skip_label: str | None = None  # Rows with this label are left out.
     train: list[Split] = []
-    test: list[Split] = []  # reported where its files are at hand,
-    dev: list[Split] = []  # and else this; with neither, a fifth of `train` is held out
+    # The reported split is `test` if its files are available, and otherwise `dev`. If a task has neither, a fifth of
+    # `train` is held out.
+    test: list[Split] = []
+    dev: list[Split] = []
 
     @property
     def main_column(self) -> str:
@@ -99,46 +125,16 @@ class Task(Frozen):
         return self.kind in ("classification", "entailment", "similarity") and not self.labels
 
     @property
+    def has_classes(self) -> bool:
+        return self.kind in ("classification", "entailment", "similarity") and bool(self.labels)
+
+    @property
     def prompted(self) -> bool:
-        """Scored on the pretrained model as it is. Its `train` files serve only to count overlap."""
+        """Whether the task is scored without fine-tuning. Its `train` files are then used only to count overlap."""
         return self.kind in get_args(Prompted)
-
-
-class Table(Frozen):
-    title: str
-    columns: list[str]
-    rows: dict[str, str] = {}  # the study's row: the paper's name for it here. Empty in a study's own table
-    beside: str = ""  # it is made with the study that fills this table
-    all_rows: bool = False  # it is left out unless the study has them all
-    note: str = ""
-
-
-class PerplexityColumn(Frozen):
-    at: Literal["trained", "best", "longer", "best-on-test"]
-    unit: Literal["token", "word", "byte", "length"] = "token"
-    corpus: str = ""  # the only one that may fill it
-
-
-class Paper(Frozen):
-    title: str
-    ablation: str  # the table that holds every row, every task and the claims
-    tables: dict[str, Table]
-    averages: dict[str, list[str]] = {}  # column: the columns that it is the plain mean of
-    perplexities: dict[str, PerplexityColumn] = {}
-    columns: dict[str, dict[str, Column]] = {}  # by task, where this paper has others than the task's own
-    development: list[str] = []  # the tasks for which the paper too gives development scores
-    median: bool = False  # the paper's figures are medians of seeds
-    elsewhere: dict[str, list[str]] = {}  # a column of the ablation: the table and column that the paper has it in
-    ladder: bool = False  # its rows differ in size, and are drawn against it
-
-    def place(self, table: str, column: str) -> tuple[str, str]:
-        """Where the paper prints a column's figures."""
-        table, column = self.elsewhere.get(column, [table, column])
-        return table, column
 
 
 class Catalogue(Frozen):
     sources: dict[str, Source]
-    corpora: dict[str, CorpusEntry]  # by source
+    corpora: dict[str, CorpusEntry]  # Each corpus has the name of its source.
     tasks: dict[str, Task]
-    papers: dict[str, Paper]

@@ -1,5 +1,7 @@
-# Each task: its input transformation, its columns in a table, and how its files are read.
-# `rows` is the published count. F1 is that of the second label.
+# This file gives each task's kind, its columns in a table, and how its files are read. entries.py explains the keys.
+# `rows` is the published number of examples. F1 takes the second label as the positive class.
+# To add a published task, list its files in sources.yaml, and copy an entry such as `rte`. A regression has no `labels`.
+# Rows with the same `group` count as one independent unit. A new file layout needs a function in data/tasks/readers.py.
 tasks:
   cola:
     kind: classification
@@ -85,7 +87,7 @@ tasks:
     source: snli
     fields: {first: [sentence1], second: [sentence2], label: [gold_label], group: [sentence1]}
     labels: [entailment, neutral, contradiction]
-    skip_label: "-" # no majority among its annotators
+    skip_label: "-" # This label marks an example on which the annotators had no majority.
     train: [{file: snli_1.0_train.txt, rows: 549367}]
     dev: [{file: snli_1.0_dev.txt, rows: 9842}]
     test: [{file: snli_1.0_test.txt, rows: 9824}]
@@ -132,7 +134,8 @@ tasks:
     labels: [neg, pos]
     train: [{file: aclImdb_v1.tar.gz, inside: train, rows: 25000}]
     test: [{file: aclImdb_v1.tar.gz, inside: test, rows: 25000}]
-  # In these four, `header` is that of the authors' CSV files, and `fields` are those of the hub's.
+  # In the next four tasks, `header` names the columns of the authors' CSV files, which have no header line.
+  # `fields` uses the column names of the copies on the Hugging Face hub.
   yelp2:
     kind: classification
     columns: {Yelp-2: {metric: accuracy}}
@@ -212,7 +215,8 @@ tasks:
     train: [{file: train.c.txt, rows: 1322}]
     test: [{file: test.c.txt, rows: 564}]
 
-  # GPT-2's tasks, with no fine-tuning. A text's rows are its articles or sections. The primers are this project's.
+  # The next tasks are GPT-2's, and are scored without fine-tuning. For the kind `text`, `rows` counts articles or
+  # sections. The primers were written for this project.
   lambada:
     kind: last-word
     columns:
@@ -253,7 +257,7 @@ tasks:
     detokeniser: wikitext
     train: [{file: wiki.train.tokens, inside: train, rows: 28475}]
     test: [{file: wiki.test.tokens, inside: test, rows: 60}]
-  wikitext-raw: # as lm-evaluation-harness has it: with no <unk>, and line ends are not words
+  wikitext-raw: # As in lm-evaluation-harness, the text has no <unk>, and line ends do not count as words.
     kind: text
     columns: {WikiText raw: {metric: perplexity}}
     source: wikitext-raw
@@ -370,7 +374,7 @@ tasks:
       - [how many sides does a hexagon have, six]
     dev: [{file: NQ-open.dev.jsonl, rows: 3610}]
 
-  # This project's own probes, built from held-out documents by pipeline/data/probes.py.
+  # The next tasks are this project's own probes. pipeline/data/tasks/probes.py builds them from held-out documents.
   word-order:
     kind: classification
     columns: {word-order: {metric: accuracy}}

@@ -1,1 +1,1 @@
-"""Position schemes: a module each, named in `pipeline.config.registry`."""
+"""The position schemes, one in each module. `pipeline.config.registry` gives them their names in the settings."""

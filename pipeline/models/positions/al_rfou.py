@@ -1,20 +1,21 @@
-"""Al-Rfou et al. (2018): a learned table, added to the input of every layer.
+"""Learned absolute positions, added to the input of every layer (Al-Rfou et al., 2018).
 
-The newest token is position 0, and tokens older than the table share its last row.
+The newest token has position 0. Tokens that are too old for the table share its last row.
 """
 
 import torch
 from torch import Tensor, nn
 
-from pipeline.config.settings import Model
+from pipeline.config.settings import ModelConfig
+from pipeline.models.attention_inputs import AttentionMask
 from pipeline.models.positions.base import Positions
-from pipeline.models.span import Span
 
 
 class AlRfou(Positions):
-    def __init__(self, config: Model) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
         self.table = nn.Parameter(torch.empty(config.context, config.width))
 
-    def on_input(self, x: Tensor, span: Span) -> Tensor:
-        return x + self.table[span.countdown.clamp(max=len(self.table) - 1)]
+    def on_input(self, x: Tensor, mask: AttentionMask) -> Tensor:
+        positions = mask.distance_from_newest.clamp(max=len(self.table) - 1)
+        return x + self.table[positions]

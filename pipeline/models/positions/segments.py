@@ -1,4 +1,10 @@
-"""XLNet's encodings (section 2.5): Transformer-XL's with signed distances, and (q + b).s for the segments."""
+"""XLNet's relative positions and relative segments (section 2.5).
+
+The positions are Transformer-XL's, with negative distances as well. The segments add (q + b).s to a score, where s
+depends only on whether the query and the key lie in the same segment.
+
+Axes: B batch, H heads, T tokens of the input, Q queries of both streams, K keys (the memory and then the T tokens).
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,50 +12,69 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from pipeline.config.settings import Model
-from pipeline.models.mixing import Factors
-from pipeline.models.positions.base import per_head
+from pipeline.config.settings import ModelConfig
+from pipeline.models.attention_inputs import AttentionMask
+from pipeline.models.kernels.position_bias import PositionBias, relative_segment_bias
+from pipeline.models.positions.base import head_width
 from pipeline.models.positions.relative import Relative
-from pipeline.models.span import Span
+
+NUM_SEGMENTS = 3  # A, B and CLS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scattered(Span):
-    """Each row has its Q queries at its own places among the last T of the K keys, and its own mask [B, 1, Q, K]."""
+class TwoStreamMask(AttentionMask):
+    """The mask of two-stream attention, in which each sequence has its own visible keys and query positions.
 
-    places: Tensor  # [B, Q], among the keys
-    segments: Tensor  # [B, K, 3], one-hot
-    backwards: Tensor | None  # [B]
+    `visible` comes from `pipeline.models.xlnet.model.permutation_mask`.
+    """
+
+    query_positions: Tensor  # [B, Q]: each query's position among the K keys
+    key_segments: Tensor  # [B, K, NUM_SEGMENTS], one-hot
+    backwards: Tensor | None  # [B]: true for the rows whose tokens are reversed
 
     @classmethod
-    def at(cls, places: Tensor, T: int, visible: Tensor, segments: Tensor, backwards: Tensor | None) -> Self:
+    def build(
+        cls, visible: Tensor, query_positions: Tensor, segment_ids: Tensor, backwards: Tensor | None, T: int
+    ) -> Self:
+        """Build the mask from `visible` [B, Q, K] and the keys' `segment_ids` [B, K]."""
+        K = visible.size(-1)
         return cls(
-            visible[:, None],
-            torch.arange(visible.size(-1) - 1, -T, -1, device=places.device),
-            blind=~visible.any(-1, keepdim=True)[:, None],
-            places=places,
-            segments=segments[..., None] == torch.arange(3, device=places.device),
+            visible=visible[:, None],
+            distances=torch.arange(K - 1, -T, -1, device=visible.device),
+            fully_masked_rows=~visible.any(-1, keepdim=True)[:, None],
+            query_positions=query_positions,
+            key_segments=segment_ids[..., None] == torch.arange(NUM_SEGMENTS, device=visible.device),
             backwards=backwards,
         )
 
 
 class RelativeSegments(Relative):
-    def __init__(self, config: Model) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        self.b = nn.Parameter(torch.empty(config.heads, 1, per_head(config)))
-        self.s = nn.Parameter(torch.empty(config.heads, per_head(config), 2))  # for the same segment, and another
+        self.b = nn.Parameter(torch.empty(config.heads, 1, head_width(config)))
+        # The two columns are the paper's s+, for the same segment, and s-, for another.
+        self.s = nn.Parameter(torch.empty(config.heads, head_width(config), 2))
 
-    def scores(self, q: Tensor, span: Span) -> Factors:
-        assert isinstance(span, Scattered)
-        if span.backwards is None:
-            r, which = self.encodings(span.distances)[None], span.places.new_zeros(len(q))
-        else:  # a reversed row has its distances negated, so that they are those of the text as it was written
-            K, W = span.visible.size(-1), len(span.distances)
-            both = self.encodings(torch.arange(K - 1, -K, -1, device=q.device))
-            r, which = torch.stack([both[:, :W], both[:, -W:].flip(1)]), span.backwards.long()
-        same, other = ((q + self.b) @ self.s).chunk(2, -1)  # the softmax ignores `other` on all keys
-        keys = span.segments.to(same.dtype)
-        queries = (same - other) * keys.gather(1, span.places[..., None].expand(-1, -1, 3))[:, None]
-        H, K = q.size(1), keys.size(1)
-        first = K - 1 - span.places  # the query at i reads the K distances from i downwards
-        return Factors(q + self.v, r, which, first, queries, keys[:, None].expand(-1, H, -1, -1))
+    def scores(self, q: Tensor, mask: AttentionMask) -> PositionBias:
+        """Return (q + v).(W_R R[i - j]) + (q + b).s[i, j] for each query i and key j."""
+        assert isinstance(mask, TwoStreamMask)
+        encodings, direction = self._encodings_by_direction(mask)
+        segment_scores = (q + self.b) @ self.s  # [B, H, Q, 2]
+        return relative_segment_bias(
+            q + self.v, encodings, direction, segment_scores, mask.query_positions, mask.key_segments
+        )
+
+    def _encodings_by_direction(self, mask: TwoStreamMask) -> tuple[Tensor, Tensor]:
+        """Return W_R R as [directions, H, distances, d], and each row's direction [B]: 0 forwards, 1 backwards.
+
+        A reversed row has its distances negated, so that they are those of the text as it was written.
+        """
+        if mask.backwards is None:
+            all_forwards = mask.query_positions.new_zeros(len(mask.query_positions))
+            return self.encodings(mask.distances)[None], all_forwards
+        K = mask.visible.size(-1)
+        num_distances = len(mask.distances)
+        symmetric = self.encodings(torch.arange(K - 1, -K, -1, device=mask.distances.device))
+        forwards = symmetric[:, :num_distances]
+        backwards = symmetric[:, -num_distances:].flip(1)
+        return torch.stack([forwards, backwards]), mask.backwards.long()

@@ -1,11 +1,14 @@
-"""Vaswani et al. (2017): a fixed sinusoid, added once. In Transformer-XL's code the newest token is position 0."""
+"""Sinusoidal absolute positions, added once to the embeddings (Vaswani et al., 2017).
+
+The newest token has position 0, as in Transformer-XL's code.
+"""
 
 from torch import Tensor
 
+from pipeline.models.attention_inputs import AttentionMask
 from pipeline.models.positions.base import Positions, sinusoid
-from pipeline.models.span import Span
 
 
 class Vaswani(Positions):
-    def on_embeddings(self, x: Tensor, span: Span) -> Tensor:
-        return x + sinusoid(span.countdown, x.size(-1))
+    def on_embeddings(self, x: Tensor, mask: AttentionMask) -> Tensor:
+        return x + sinusoid(mask.distance_from_newest, x.size(-1))

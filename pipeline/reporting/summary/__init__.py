@@ -1,1 +1,1 @@
-"""One report on a whole profile, made from the reports of its studies and sweeps."""
+"""The summary of a whole profile, which is made from the reports of its studies and sweeps."""

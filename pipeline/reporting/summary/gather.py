@@ -1,6 +1,6 @@
-"""Read the reports that exist, and list those that do not."""
+"""Read a profile's finished reports and their claims, and list what is missing or stale."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -10,116 +10,130 @@ import pandas as pd
 
 from pipeline.common.files import read_json
 from pipeline.config.folders import plan_folder
-from pipeline.config.plans import ReportPlan, SummaryPlan, SweepPlan
-from pipeline.reporting.claims import FIELDS, MORE, stated
-from pipeline.reporting.pages import Exhibit, Page
-from pipeline.reporting.render import Entry, read_csv
+from pipeline.config.plans import Basis, ReportPlan, SummaryPlan, SweepPlan
+from pipeline.planning.staleness import why_report_is_stale
+from pipeline.reporting.claims import ClaimResult, claim_without_results
+from pipeline.reporting.render.pages import Exhibit, Page
+from pipeline.reporting.render.table import read_csv
+from pipeline.reporting.verdict_text import read_verdicts
 
 SECTIONS = ("Tables", "Figures", "Learning curves", "Sweeps")
-ADDED = ["figures", "remark", "line"]  # to a line of verdicts.csv
-NOT_RUN = {"verdict": "not run", "reason": "", "stand_in": False, "probe": False, "figures": "", "line": 0}
+# The columns of `Gathered.claims`. `line` is the claim's line number in verdicts.csv, or 0 if it has not been run.
+CLAIM_COLUMNS = ["paper", "study", *ClaimResult.__dataclass_fields__, "remark", "stale", "line"]
+FIRST_DATA_LINE = 2  # Line 1 of a CSV file is its header.
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    path: str  # below the profile's folder
+    """The finished report of a study or a sweep."""
+
+    path: str  # Its folder, relative to reports/<profile>.
     folder: Path
     title: str
     page: Page
-    current: bool  # made with the settings that params.yaml has now
+    stale: str  # Why its figures are out of date, or "" if they are current.
 
-    def kinds(self, stem: str) -> list[str]:
-        return [kind for kind in ("csv", "tex") if (self.folder / f"{stem}.{kind}").exists()]
+    def file_types(self, stem: str) -> list[str]:
+        """Return the suffixes of the files that a table can be downloaded as."""
+        return [suffix for suffix in ("csv", "tex") if (self.folder / f"{stem}.{suffix}").exists()]
 
     @cache  # noqa: B019
     def records(self, stem: str) -> dict[tuple[str, str], dict[str, Any]]:
-        """A table's cells by row and column, each with its line in the CSV file."""
-        lines = read_csv(self.folder / f"{stem}.csv").to_dict("records")
-        return {(each["row"], each["column"]): each | {"line": n} for n, each in enumerate(lines, 2)}
+        """Return a table's cells by row and column. Each also has its line number in the CSV file, as "line"."""
+        records = read_csv(self.folder / f"{stem}.csv").to_dict("records")
+        return {
+            (record["row"], record["column"]): record | {"line": line_number}
+            for line_number, record in enumerate(records, FIRST_DATA_LINE)
+        }
 
     @cache  # noqa: B019
-    def origins(self) -> dict[str, dict[str, Any]]:
-        """By the job's key."""
+    def origins_by_job(self) -> dict[str, list[dict[str, Any]]]:
+        """Return the date, commit and machine of each job, by its key. The shards of one job may have several."""
         provenance = read_json(self.folder / "provenance.json")
-        made = (pair for run in provenance["runs"].values() for pair in run["jobs_by_index_in_made"].items())
-        return {key: provenance["made"][int(index)] for index, keys in made for key in keys.split()}
+        origins: dict[str, list[dict[str, Any]]] = {}
+        for run in provenance["runs"].values():
+            for index, job_keys in run["jobs_by_index_in_made"].items():
+                for key in job_keys.split():
+                    origins.setdefault(key, []).append(provenance["made"][int(index)])
+        return origins
 
 
 @dataclass(frozen=True)
 class Gathered:
+    """Everything that the summary shows."""
+
     profile: str
     reports: list[Report]
-    claims: pd.DataFrame  # the controls last
-    missing: list[str]
+    claims: pd.DataFrame  # It has one row for each claim. They are grouped by paper, and the controls come last.
+    missing: list[str]  # It has one line for each thing that is missing, stale or not enabled.
 
     @property
     def sections(self) -> dict[str, list[tuple[Report, list[Exhibit]]]]:
-        """Each report's share of each section that has any."""
-        found: dict[str, list[tuple[Report, list[Exhibit]]]] = {}
+        """For each section that is not empty, the reports that have exhibits in it, with those exhibits."""
+        sections: dict[str, list[tuple[Report, list[Exhibit]]]] = {}
         for section, report in product(SECTIONS, self.reports):
-            if exhibits := [each for each in report.page.exhibits if each.section == section]:
-                found.setdefault(section, []).append((report, exhibits))
-        return found
-
-
-def _paper(plan: ReportPlan) -> str:
-    return plan.study if plan.paper == "own" else plan.layout.title.partition(":")[0]
-
-
-def _figures(report: Report, claim: dict[str, Any]) -> str:
-    """The two cells that a claim compares, as its table first prints them. A gap hides how good they are."""
-    tables = [each.table for each in report.page.exhibits if each.table and each.table.name == claim["table"]]
-    entries = [each for table in tables for grid in table.grids for line in grid for each in line]
-    printed = {(each.row, each.column): each.text for each in reversed(entries) if isinstance(each, Entry)}
-    columns = claim["column"].split(" against ")
-    sides = [printed.get(side, "") for side in ((claim["better"], columns[0]), (claim["worse"], columns[-1]))]
-    return " vs ".join(side.split()[0] for side in sides) if all(sides) else ""
-
-
-def _claims(plan: ReportPlan, report: Report | None) -> list[dict[str, Any]]:
-    """The report's, and then those that only params.yaml has."""
-    found = {}
-    if report:
-        for line, each in enumerate(read_csv(report.folder / "verdicts.csv").to_dict("records"), 2):
-            found[each["claim"]] = each | {"figures": _figures(report, each), "remark": "", "line": line}
-    for name, claim in plan.claims.items():
-        if name not in found:
-            found[name] = {"claim": name} | stated(plan, claim) | NOT_RUN | {"remark": claim.remark}
-        elif report and report.current:
-            found[name] |= {"says": claim.says, "remark": claim.remark}
-    about = {"study": plan.study, "paper": _paper(plan)}
-    return [each | about | {"says": each["says"] or each["claim"]} for each in found.values()]
+            exhibits = [exhibit for exhibit in report.page.exhibits if exhibit.section == section]
+            if exhibits:
+                sections.setdefault(section, []).append((report, exhibits))
+        return sections
 
 
 def gather(summary: SummaryPlan) -> Gathered:
-    root, plans = Path("reports", summary.profile), plan_folder(summary.profile)
-    reports, claims, missing = [], [], []
+    """Read the report of every enabled study and sweep."""
+    reports_folder = Path("reports", summary.profile)
+    plans_folder = plan_folder(summary.profile)
+    reports: list[Report] = []
+    claims: list[dict[str, Any]] = []
+    missing: list[str] = []
 
-    def read(stage: str, folder: Path, title: str, settings: str) -> Report | None:
+    def add_report(stage: str, folder: Path, title: str, basis: Basis) -> Report | None:
+        """Add a stage's report to `reports` and return it, if there is one. Add what it lacks to `missing`."""
         if not (folder / "page.json").exists():
             state = "has a report from an earlier release" if (folder / "README.md").exists() else "has not been run"
             missing.append(f"{title} {state}. dvc repro {stage} adds it.")
             return None
         page = Page.read(folder)
-        reports.append(Report(folder.relative_to(root).as_posix(), folder, title, page, page.settings == settings))
-        if page.settings != settings:
-            missing.append(
-                f"{title} was run with other settings than params.yaml has now. dvc repro {stage} renews it."
-            )
+        stale = " ".join(why_report_is_stale(folder, basis))
+        report = Report(folder.relative_to(reports_folder).as_posix(), folder, title, page, stale)
+        reports.append(report)
+        if stale:
+            missing.append(f"{title} is stale. {stale} dvc repro {stage} renews it.")
         missing.extend(f"{title}, {line}" for line in page.lacking)
-        return reports[-1]
+        return report
 
-    for name in (name for name, enabled in summary.studies.items() if enabled):
-        plan = ReportPlan.read(plans / f"{name}.report.json")
-        title = name if plan.paper == "own" else f"{_paper(plan)} ({name})"
-        claims += _claims(plan, read(f"report@{name}", plan.folders.report, title, plan.settings))
-    for name in (name for name, enabled in summary.sweeps.items() if enabled):
-        sweep = SweepPlan.read(plans / f"{name}.sweep.json")
-        read(f"sweep@{name}", sweep.folders.sweep_report(name), f"Sweep {name}", sweep.digest)
-    if off := [name for name, enabled in (*summary.studies.items(), *summary.sweeps.items()) if not enabled]:
-        missing.append(f"Not enabled in this profile: {', '.join(off)}.")
+    for name, enabled in summary.studies.items():
+        if enabled:
+            plan = ReportPlan.read(plans_folder / f"{name}.report.json")
+            title = f"{plan.layout.short_title} ({name})" if plan.layout.short_title else name
+            report = add_report(f"report@{name}", plan.folders.report, title, plan.basis)
+            claims += _claims_of_study(plan, report)
+    for name, enabled in summary.sweeps.items():
+        if enabled:
+            sweep = SweepPlan.read(plans_folder / f"{name}.sweep.json")
+            add_report(f"sweep@{name}", sweep.folders.sweep_report(name), f"Sweep {name}", sweep.basis)
+    disabled = [name for name, enabled in (*summary.studies.items(), *summary.sweeps.items()) if not enabled]
+    if disabled:
+        missing.append(f"Not enabled in this profile: {', '.join(disabled)}.")
 
     papers = list(dict.fromkeys(claim["paper"] for claim in claims))
     claims.sort(key=lambda claim: (bool(claim["control"]), papers.index(claim["paper"])))
-    table = pd.DataFrame(claims, columns=["paper", "study", *FIELDS, *MORE, *ADDED])
-    return Gathered(summary.profile, reports, table, missing)
+    return Gathered(summary.profile, reports, pd.DataFrame(claims, columns=CLAIM_COLUMNS), missing)
+
+
+def _claims_of_study(plan: ReportPlan, report: Report | None) -> list[dict[str, Any]]:
+    """Return the claims that the study's report has judged, followed by those that it has not judged yet."""
+    records = {}
+    if report:
+        for line_number, verdict in enumerate(read_verdicts(report.folder), FIRST_DATA_LINE):
+            records[verdict.claim] = asdict(verdict) | {"remark": "", "stale": bool(report.stale), "line": line_number}
+    for name, claim in plan.claims.items():
+        if name not in records:
+            not_run = asdict(claim_without_results(plan, claim))
+            records[name] = not_run | {"claim": name, "remark": claim.remark, "stale": False, "line": 0}
+        elif report and not report.stale:  # Rewording a claim does not make a report stale, so use today's words.
+            records[name] |= {"says": claim.says, "remark": claim.remark}
+    for record in records.values():
+        record["study"] = plan.study
+        record["paper"] = plan.layout.short_title or plan.study
+        record["says"] = record["says"] or record["claim"]
+    return list(records.values())

@@ -1,5 +1,6 @@
-"""The summary as one page that loads nothing else and runs no script."""
+"""Render the summary as one HTML page that loads no other file and runs no script."""
 
+import math
 from base64 import b64encode
 from itertools import count
 from pathlib import Path
@@ -10,54 +11,73 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
-from pipeline.reporting.verdicts import meaning
+from pipeline.reporting.verdict_text import claim_sentence
 
 
-def _embedded(path: Path) -> str:
+def as_html(gathered: Gathered, folder: Path) -> str:
+    """Return index.html. `folder` holds the forest plot, which is embedded in the page like all other figures."""
+    report_by_path = {report.path: report for report in gathered.reports}
+    gap_popovers = {}
+    for claim in gathered.claims.itertuples():
+        if claim.line:  # A claim that has not been run has no line in verdicts.csv.
+            gap_popovers[claim.study, claim.claim] = _gap_popover(report_by_path[claim.study], claim)
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template("index.html.jinja").render(
+        gathered=gathered,
+        headline=headline(gathered.claims),
+        scoreboard=scoreboard(gathered.claims),
+        forest_plot=folder / "scoreboard.png",
+        origins_table=origins_table(gathered.reports) if gathered.reports else None,
+        compute_table=compute_table(gathered.reports) if gathered.reports else None,
+        gap_popovers=gap_popovers,
+        cell_popover=_cell_popover,
+        data_uri=_data_uri,
+        next_popover_number=count(1).__next__,
+    )
+
+
+def _data_uri(path: Path) -> str:
     return f"data:image/png;base64,{b64encode(path.read_bytes()).decode()}"
 
 
-def _trace(report: Report, file: str, line: dict[str, Any], title: str, facts: dict[str, str]) -> dict[str, Any]:
-    """What lies behind a cell or a gap."""
-    jobs = list(filter(None, line["jobs"].split(";")))
-    made = (report.origins()[job] for job in jobs)
-    facts |= {
-        "By seed": ", ".join(each.replace(":", ": ") for each in line["by_seed"].split(";")),
-        "Made": "; ".join(dict.fromkeys(f"{m['date']}, commit {m['commit']}, {m['machine']}" for m in made)),
+def _cell_popover(report: Report, stem: str, row: str, column: str) -> dict[str, Any]:
+    """Return what the page shows when the reader selects a cell of a table."""
+    record = report.records(stem)[row, column]
+    facts = {
+        "Run": record["run"],
+        "Unit": record["unit"].replace("_pct", ", %").replace("_", " "),
+        "Protocol": record["protocol"],
+        "Examples": f"{record['examples']:,}",
+        "Flags": record["flags"],
+    }
+    return _popover(report, f"{stem}.csv", record, f"{row}: {column}", facts)
+
+
+def _gap_popover(report: Report, claim: Any) -> dict[str, Any]:
+    """Return what the page shows when the reader selects a gap on the scoreboard."""
+    facts = {"Claim": claim_sentence(claim), "Table": claim.table, "Runs": claim.runs.replace(";", ", ")}
+    for name, p_value in (("p", claim.p_value), ("Holm p", claim.p_adjusted)):
+        if not math.isnan(p_value):
+            facts[name] = f"{p_value:.2g}"
+    facts["Scale"] = report.page.scale
+    return _popover(report, "verdicts.csv", claim._asdict(), claim.says, facts)
+
+
+def _popover(report: Report, file: str, record: dict[str, Any], title: str, facts: dict[str, str]) -> dict[str, Any]:
+    """Add the seeds and jobs of a CSV file's record to `facts`, and say where in that file the record is."""
+    jobs = [job for job in record["jobs"].split(";") if job]
+    origins = [origin for job in jobs for origin in report.origins_by_job()[job]]
+    origin_phrases = [f"{origin['date']}, commit {origin['commit']}, {origin['machine']}" for origin in origins]
+    facts = facts | {
+        "By seed": record["by_seed"].replace(":", ": ").replace(";", ", "),
+        "Made": "; ".join(dict.fromkeys(origin_phrases)),
         "Jobs": " ".join(jobs),
     }
-    return {"title": title, "facts": facts, "folder": report.path, "file": file, "line": line["line"]}
-
-
-def _cell(report: Report, stem: str, row: str, column: str) -> dict[str, Any]:
-    line = report.records(stem)[row, column]
-    facts = {"Run": line["run"], "Unit": line["unit"].replace("_pct", ", %").replace("_", " ")}
-    facts |= {"Protocol": line["protocol"], "Examples": f"{line['examples']:,}", "Flags": line["flags"]}
-    return _trace(report, f"{stem}.csv", line, f"{row}: {column}", facts)
-
-
-def _gap(report: Report, claim: Any) -> dict[str, Any]:
-    p_values = {"p": claim.p_value, "Holm p": claim.p_adjusted}
-    facts = {"Claim": meaning(claim), "Table": claim.table, "Runs": claim.runs.replace(";", ", ")}
-    facts |= {name: f"{p:.2g}" for name, p in p_values.items() if p >= 0} | {"Scale": report.page.scale}
-    return _trace(report, "verdicts.csv", claim._asdict(), claim.says, facts)
-
-
-def as_html(found: Gathered, folder: Path) -> str:
-    studies = {report.path: report for report in found.reports}
-    gaps = {(c.study, c.claim): _gap(studies[c.study], c) for c in found.claims.itertuples() if c.line}
-    options: dict[str, Any] = {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, **options
-    )
-    return environment.get_template("index.html.jinja").render(
-        found=found,
-        headline=headline(found.claims),
-        scoreboard=scoreboard(found.claims),
-        forest=folder / "scoreboard.png",
-        accounts=[origins_table(found.reports), compute_table(found.reports)] if found.reports else [],
-        gaps=gaps,
-        cell=_cell,
-        embedded=_embedded,
-        number=count(1).__next__,
-    )
+    return {"title": title, "facts": facts, "folder": report.path, "file": file, "line": record["line"]}

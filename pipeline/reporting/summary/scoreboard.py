@@ -1,17 +1,29 @@
-"""Every claim in one table, and what they add up to."""
+"""The scoreboard, which is the table of every claim, and the headline that counts their verdicts.
+
+`claims` is always the frame `Gathered.claims`, and `claim` is one of its rows.
+"""
 
 from typing import Any
 
 import pandas as pd
 
+from pipeline.evaluation.statistics import ALPHA
 from pipeline.reporting.claims import holm
-from pipeline.reporting.render import Entry, Grid, Table
-from pipeline.reporting.statistics import ALPHA
-from pipeline.reporting.verdicts import SEEDS_NOTE, UNIT_NOTES, our_gap, paper_gap, seeds_in_words
+from pipeline.reporting.render.table import Entry, Grid, Line, Table
+from pipeline.reporting.verdict_text import SEEDS_NOTE, UNIT_NOTES, our_gap, paper_gap, seeds_in_words
 
 RESOLVED = ("holds", "reversed")
-SHARED = ["Our gap [95% interval]", "Verdict", "Our figures"]
-MARKS = {
+# The headline's verb for each verdict, in the singular and in the plural.
+VERDICT_VERBS = {
+    "holds": ("holds", "hold"),
+    "reversed": ("is reversed", "are reversed"),
+    "unresolved": ("is unresolved", "are unresolved"),
+    "withheld": ("has its verdict withheld", "have their verdicts withheld"),
+    "stale": ("is stale", "are stale"),
+    "not run": ("has not been run", "have not been run"),
+}
+RESULT_HEADERS = ["Our gap [95% interval]", "Verdict", "Our figures"]
+MARK_MEANINGS = {
     "p": "one of this project's probes, built from held-out text: the paper has no such column.",
     "s": "made from files that differ from the published data set: not comparable with the paper.",
     "a": "added here: the paper gives no gap for it.",
@@ -19,81 +31,170 @@ MARKS = {
 }
 
 
+def printed_verdict(claim: Any) -> str:
+    """Return the verdict as it is printed. The verdict of a stale report no longer stands."""
+    return f"stale (was {claim.verdict})" if claim.stale else claim.verdict
+
+
 def fails_holm(claim: Any) -> bool:
-    return claim.verdict in RESOLVED and claim.p_adjusted >= ALPHA
+    """Return whether a claim is resolved on its own, but not after Holm's correction over its study's claims."""
+    return not claim.stale and claim.verdict in RESOLVED and claim.p_adjusted >= ALPHA
 
 
-def added(claims: pd.DataFrame) -> pd.Series:
-    """The claims with no published gap, in a study whose other claims have one."""
-    published = claims.paper_gap.notna()
-    return ~published & published.groupby(claims.study).transform("any") & (claims.control == "")
-
-
-def _resolved(claims: pd.DataFrame) -> str:
-    ran = claims[claims.verdict != "not run"]
-    if not (resolved := ran.verdict.isin(RESOLVED)).any():
-        return ""
-    kept = f"{resolved.sum() - sum(map(fails_holm, ran.itertuples()))}"
-    if ran.study.nunique() > 1:
-        kept += f" within each study and {(resolved & (holm(ran.p_value) < ALPHA)).sum()} over all"
-    return f" Resolved: {resolved.sum()}; after Holm's correction, {kept}."
+def is_added_here(claims: pd.DataFrame) -> pd.Series:
+    """Return whether each claim is one that we added: it has no published gap, though others in its study have."""
+    has_paper_gap = claims.paper_gap.notna()
+    study_has_paper_gaps = has_paper_gap.groupby(claims.study).transform("any")
+    return ~has_paper_gap & study_has_paper_gaps & (claims.control == "")
 
 
 def headline(claims: pd.DataFrame) -> str:
-    real, controls = claims[claims.control == ""], claims[claims.control != ""]
+    """Return a few sentences that count the verdicts. The controls are counted apart from the other claims."""
     if claims.empty:
         return "No enabled study declares a claim."
-    counts = real.verdict.value_counts()
-    words = {"holds": "holding"} | {each: each for each in ("reversed", "unresolved", "withheld", "not run")}
-    parts = [f"{counts[verdict]} {word}" for verdict, word in words.items() if verdict in counts]
-    text = f"{len(real)} claim{'s' * (len(real) != 1)}" + f": {', '.join(parts)}" * bool(parts) + "."
-    text += _resolved(real)
-    if len(own := claims[added(claims)]):
-        text += f" Added here, with no published gap: {len(own)} ({own.verdict.isin(RESOLVED).sum()} resolved)."
-    if len(controls):
-        text += f" Controls with the right verdict: {(controls.verdict == controls.control).sum()} of {len(controls)}."
-    return text
-
-
-def _shared(claim: Any) -> list[str | Entry]:
-    """The column, and then what is under SHARED."""
-    ran = claim.verdict != "not run"
-    return [
-        Entry(claim.column, ", ".join(["p"] * claim.probe + ["s"] * claim.stand_in)),
-        Entry(our_gap(claim), row=claim.study, column=claim.claim) if ran else "",
-        Entry(claim.verdict, "h" * fails_holm(claim), best=claim.verdict in RESOLVED),
-        claim.figures,
+    claims = claims.assign(verdict=claims.verdict.mask(claims.stale, "stale"))
+    is_control = claims.control != ""
+    sentences = [
+        _verdicts_sentence(claims[~is_control]),
+        _holm_sentence(claims[~is_control]),
+        _added_sentence(claims[is_added_here(claims)]),
+        _controls_sentence(claims[is_control]),
     ]
+    return " ".join(sentence for sentence in sentences if sentence)
 
 
-def _remark(claim: Any, finding: str) -> str:
-    """Why there is no verdict, or else the finding; then the remark of params.yaml."""
-    return "; ".join(filter(None, [claim.reason or finding, claim.remark]))
+def _counted(count: int, singular: str, plural: str) -> str:
+    """Return a count with the form of a noun or verb that agrees with it, as in "1 holds" or "3 claims"."""
+    if count == 0:
+        return f"none {singular}"
+    return f"{count} {singular if count == 1 else plural}"
+
+
+def _verdicts_sentence(claims: pd.DataFrame) -> str:
+    if claims.empty:
+        return "The only claims are controls."
+    counts = claims.verdict.value_counts()
+    clauses = [_counted(counts[verdict], *verbs) for verdict, verbs in VERDICT_VERBS.items() if verdict in counts]
+    listed = clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])} and {clauses[-1]}"
+    return f"Of {_counted(len(claims), 'claim', 'claims')}, {listed}."
+
+
+def _holm_sentence(claims: pd.DataFrame) -> str:
+    judged = claims[~claims.verdict.isin(["not run", "stale"])]
+    is_resolved = judged.verdict.isin(RESOLVED)
+    num_resolved = is_resolved.sum()
+    if num_resolved == 0:
+        return ""
+    num_failing = sum(fails_holm(claim) for claim in judged.itertuples())
+    resolved = _counted(num_resolved, "claim that holds or is reversed", "claims that hold or are reversed")
+    surviving = _counted(num_resolved - num_failing, "survives", "survive")
+    sentence = f"Of the {resolved}, {surviving} Holm's correction for multiple comparisons"
+    if judged.study.nunique() == 1:
+        return f"{sentence}."
+    num_surviving_overall = (is_resolved & (holm(judged.p_value) < ALPHA)).sum()
+    surviving_overall = _counted(num_surviving_overall, "survives", "survive")
+    return f"{sentence} within each study, and {surviving_overall} it across all studies."
+
+
+def _added_sentence(added: pd.DataFrame) -> str:
+    if added.empty:
+        return ""
+    resolved = _counted(added.verdict.isin(RESOLVED).sum(), "is resolved", "are resolved")
+    return f"Of the {_counted(len(added), 'claim', 'claims')} added here with no published gap, {resolved}."
+
+
+def _controls_sentence(controls: pd.DataFrame) -> str:
+    judged = controls[~controls.verdict.isin(["not run", "stale"])]
+    if judged.empty:
+        return ""
+    num_right = (judged.verdict == judged.control).sum()
+    return f"Of {_counted(len(judged), 'control', 'controls')}, {_counted(num_right, 'has', 'have')} the right verdict."
 
 
 def scoreboard(claims: pd.DataFrame) -> Table:
-    """A grid for each paper, and one for the controls. A gap's entry names its study and its claim."""
-    grids: list[Grid] = []
-    for paper, own in claims.assign(added=added(claims))[claims.control == ""].groupby("paper", sort=False):
-        grids.append([[paper, "On", "Paper's gap", *SHARED, "Remark"]])
-        for claim in own.itertuples():
-            column, gap, *rest = _shared(claim)
-            published = Entry("none", "a") if claim.added else paper_gap(claim)
-            grids[-1].append([claim.says, column, published, gap, *rest, _remark(claim, seeds_in_words(claim))])
-    if len(controls := claims[claims.control != ""]):
-        grids.append([["Controls", "On", "Right verdict", *SHARED, "Outcome"]])
-        for claim in controls.itertuples():
-            column, gap, *rest = _shared(claim)
-            outcome = "as it should be" if claim.verdict == claim.control else "NOT as it should be" * bool(gap)
-            grids[-1].append([claim.says, column, claim.control, gap, *rest, _remark(claim, outcome)])
-    entries = [entry for grid in grids for row in grid for entry in row if isinstance(entry, Entry)]
-    notes = [f"[{mark}] {meaning}" for mark, meaning in MARKS.items() if any(mark in each.marks for each in entries)]
-    notes += [note for form, note in UNIT_NOTES.items() if (claims.form == form).any()]
-    notes += [SEEDS_NOTE] * any(map(seeds_in_words, claims.itertuples()))
-    notes += ["A true tie gets a verdict one time in twenty."] * bool((claims.control == "unresolved").any())
-    notes += ["These are the claims that params.yaml declares. Other findings have their tables, and no verdict."]
+    """Return the table of all claims, with one grid for each paper and one for the controls."""
+    claims = claims.assign(added_here=is_added_here(claims))
+    is_control = claims.control != ""
+    grids = [_paper_grid(paper, of_paper) for paper, of_paper in claims[~is_control].groupby("paper", sort=False)]
+    if is_control.any():
+        grids.append(_controls_grid(claims[is_control]))
     caption = (
         "A gap above 0 favours the claim. It holds if our interval, over seeds and examples, lies above 0, and is "
-        "reversed if it lies below. A verdict speaks of its study's scale alone, and refutes nothing at the paper's."
+        "reversed if it lies below. A verdict applies only at its study's scale, and refutes nothing at the paper's."
     )
-    return Table("Scoreboard", "Every claim", caption, grids, notes)
+    return Table("Scoreboard", "Every claim", caption, grids, _notes(claims))
+
+
+def _paper_grid(paper: str, claims: pd.DataFrame) -> Grid:
+    grid: Grid = [[paper, "On", "Paper's gap", *RESULT_HEADERS, "Remark"]]
+    for claim in claims.itertuples():
+        published = Entry("none", marks="a") if claim.added_here else paper_gap(claim)
+        remark = _remark(claim, seeds_in_words(claim))
+        grid.append([claim.says, _column_entry(claim), published, *_result_entries(claim), remark])
+    return grid
+
+
+def _controls_grid(controls: pd.DataFrame) -> Grid:
+    grid: Grid = [["Controls", "On", "Right verdict", *RESULT_HEADERS, "Outcome"]]
+    for claim in controls.itertuples():
+        if claim.stale or claim.verdict == "not run":
+            outcome = ""
+        elif claim.verdict == claim.control:
+            outcome = "as it should be"
+        else:
+            outcome = "NOT as it should be"
+        grid.append([claim.says, _column_entry(claim), claim.control, *_result_entries(claim), _remark(claim, outcome)])
+    return grid
+
+
+def _column_entry(claim: Any) -> Entry:
+    """Return the name of the column that a claim is judged on, with its footnote marks."""
+    marks = []
+    if claim.probe:
+        marks.append("p")
+    if claim.stand_in:
+        marks.append("s")
+    return Entry(claim.column, marks=", ".join(marks))
+
+
+def _result_entries(claim: Any) -> Line:
+    """Return the entries under RESULT_HEADERS. The gap's `row` and `column` name its study and claim, for links."""
+    gap: Entry | str = ""
+    if claim.verdict != "not run":
+        gap = Entry(our_gap(claim), row=claim.study, column=claim.claim)
+    verdict = Entry(
+        printed_verdict(claim),
+        marks="h" if fails_holm(claim) else "",
+        best=not claim.stale and claim.verdict in RESOLVED,
+        css_class="stale" if claim.stale else claim.verdict.replace(" ", "-"),
+    )
+    return [gap, verdict, claim.figures]
+
+
+def _remark(claim: Any, finding: str) -> str:
+    """Return why the verdict is withheld, or else `finding`, followed by the claim's own remark."""
+    parts = [claim.reason or finding, claim.remark]
+    return "; ".join(part for part in parts if part)
+
+
+def _notes(claims: pd.DataFrame) -> list[str]:
+    """Return the footnotes that apply to these claims."""
+    mark_is_used = {
+        "p": claims.probe.any(),
+        "s": claims.stand_in.any(),
+        "a": claims.added_here.any(),
+        "h": any(fails_holm(claim) for claim in claims.itertuples()),
+    }
+    notes = [f"[{mark}] {meaning}" for mark, meaning in MARK_MEANINGS.items() if mark_is_used[mark]]
+    if claims.stale.any():
+        notes.append("A stale claim was judged on other settings, data or code than the workspace has now.")
+    notes += [note for form, note in UNIT_NOTES.items() if (claims.form == form).any()]
+    if (claims.seeds_needed.notna() & (claims.control == "")).any():
+        notes.append(SEEDS_NOTE)
+    if (claims.control == "unresolved").any():
+        notes.append("A true tie gets a verdict one time in twenty.")
+    notes.append(
+        "These are the claims of the enabled studies, which come from each study's paper or from params.yaml. "
+        "Other findings are shown in their tables, and get no verdict."
+    )
+    return notes

@@ -1,0 +1,1 @@
+"""Build a corpus: the text to pretrain on, and the text that is held out."""

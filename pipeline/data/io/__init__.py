@@ -1,0 +1,1 @@
+"""Download files, unpack archives, and read records from JSON and Parquet."""

@@ -1,0 +1,1 @@
+"""Read labelled tasks and build probes, all as lists of `Example`."""

@@ -1,0 +1,1 @@
+"""The tokenizer of a study, and the kinds of vocabulary behind it."""

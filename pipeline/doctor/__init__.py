@@ -1,0 +1,1 @@
+"""`lm-ablate doctor`. It needs only torch, Lightning, pydantic and the scientific stack, and no data or network."""

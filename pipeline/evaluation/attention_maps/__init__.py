@@ -1,0 +1,1 @@
+"""The attention weights of an encoder on one input."""

@@ -1,0 +1,1 @@
+"""Filling gaps in held-out text, with no fine-tuning."""

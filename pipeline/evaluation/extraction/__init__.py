@@ -1,0 +1,1 @@
+"""Fine-tuning on a task whose answers are spans of a passage."""

@@ -1,0 +1,1 @@
+"""Fine-tuning on a classification, similarity or multiple-choice task."""

@@ -1,0 +1,1 @@
+"""The time to score a token, with and without a memory."""

@@ -1,0 +1,1 @@
+"""Zero-shot heuristics at each snapshot of pretraining."""

@@ -1,0 +1,1 @@
+"""The job store, and the pool of workers that fills it."""

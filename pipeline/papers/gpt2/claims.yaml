@@ -1,0 +1,21 @@
+# The claims that are judged in each of this paper's studies. The `claims` of a study in params.yaml override these.
+
+gpt2:
+  medium-beats-small:
+    {says: The 2nd size beats the 1st,
+     better: medium, worse: small, column: held-out PPL, paper_column: WikiText-103}
+  large-beats-medium:
+    {says: The 3rd size beats the 2nd,
+     better: large, worse: medium, column: held-out PPL, paper_column: WikiText-103}
+  xl-beats-large:
+    {says: The 4th size beats the 3rd,
+     better: xl, worse: large, column: held-out PPL, paper_column: WikiText-103}
+  medium-beats-small-last-word:
+    {says: The 2nd size beats the 1st,
+     better: medium, worse: small, column: last-word PPL, paper_column: LAMBADA PPL}
+  large-beats-medium-last-word:
+    {says: The 3rd size beats the 2nd,
+     better: large, worse: medium, column: last-word PPL, paper_column: LAMBADA PPL}
+  xl-beats-large-last-word:
+    {says: The 4th size beats the 3rd,
+     better: xl, worse: large, column: last-word PPL, paper_column: LAMBADA PPL}

@@ -1,0 +1,21 @@
+# The packaged profiles, with the settings that belong to no one paper. Each paper's profiles.yaml has the rest.
+
+quick: {} # the values of params.yaml as they stand
+
+smoke: # every stage for a few steps, for the tests; its numbers mean nothing
+  seeds: 2
+
+small: # the papers' own tasks; it downloads what LM_ABLATE_DATA lacks
+  seeds: 6
+
+released: # the papers' own weights at full size, with no pretraining
+  seeds: 3
+  compute: {checkpoint_seconds: 300, slurm: {gpus: 1, cpus: 4, memory_gb: 32}}
+
+gpu: # for one GPU. It has never been run, and is not tuned
+  seeds: 6
+  compute: {checkpoint_seconds: 600, slurm: {gpus: 1, cpus: 4, memory_gb: 32}}
+
+paper: # the published sizes and schedules, for a cluster. It has never been run
+  seeds: 5
+  compute: {checkpoint_seconds: 1800, slurm: {gpus: 2, cpus: 4, memory_gb: 128, minutes: 1440}}

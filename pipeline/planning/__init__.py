@@ -1,0 +1,1 @@
+"""From settings to plan files: validation, the code hash and staleness."""

@@ -1,0 +1,32 @@
+"""The sentences with which a report opens."""
+
+from pipeline.evaluation.results import Results
+from pipeline.reporting.claims import ClaimResult
+from pipeline.reporting.scales import AcrossScales
+from pipeline.reporting.sizes import uneven_in_words
+from pipeline.reporting.verdict_text import our_gap, seeds_in_words, verdict_sentence
+
+NO_CLAIM = "This study declares no claim, so it gives no verdict. `lm-ablate compare` judges any two of its rows."
+
+
+def findings(results: Results, verdicts: list[ClaimResult], scaled: list[AcrossScales]) -> list[str]:
+    """Return a few sentences on each claim: its verdict, its gap, its trend, and whatever qualifies it."""
+    trends = {across.claim: across.in_words() for across in scaled}
+    paragraphs = []
+    for verdict in verdicts:
+        sentences = [f"At the scale {results.scale}:" if results.scale else "", verdict_sentence(verdict)]
+        if verdict.control:
+            sentences.append(f"This is a control, whose verdict should be {verdict.control}.")
+        if verdict.verdict not in ("not run", "withheld"):
+            sentences.append(f"The gap in {verdict.column} is {our_gap(verdict, most_digits=3)}.")
+            claim = results.plan.claims[verdict.claim]
+            sentences.append(uneven_in_words(results, claim.better, claim.worse))
+            if seeds_in_words(verdict):
+                sentences.append(f"On these examples, {seeds_in_words(verdict).replace('needs', 'it needs', 1)}.")
+            if verdict.stand_in:
+                sentences.append("The data differs from the published set.")
+        elif sum(other.says == verdict.says for other in verdicts) > 1:
+            sentences.append(f"Its column is {verdict.column}.")
+        sentences.append(trends.get(verdict.claim, ""))
+        paragraphs.append(" ".join(filter(None, sentences)))
+    return paragraphs or [NO_CLAIM]

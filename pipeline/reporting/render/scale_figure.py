@@ -1,0 +1,41 @@
+"""Draw each claim's gap against compute."""
+
+import math
+import textwrap
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from pipeline.reporting.render.figures import STYLES, save
+from pipeline.reporting.render.sweep_figure import GAP_UNITS
+from pipeline.reporting.scales import RESOLVED, AcrossScales
+
+PANELS_ACROSS = 3
+
+
+def draw_scales(claims: list[AcrossScales], stem: Path) -> None:
+    grid_columns = min(len(claims), PANELS_ACROSS)
+    grid_rows = math.ceil(len(claims) / grid_columns)
+    figure = Figure(figsize=(max(6.0, 3.8 * grid_columns), 3.0 * grid_rows + 1.1), layout="constrained")
+    colour = STYLES[0][0]
+    for position, across in enumerate(claims, 1):
+        axes = figure.add_subplot(grid_rows, grid_columns, position)
+        points = {scale: (max(1, size.flops), across.verdicts[scale]) for scale, size in across.sizes.items()}
+        axes.plot([x for x, _ in points.values()], [gap.difference for _, gap in points.values()], color=colour, lw=1)
+        for x, gap in points.values():
+            axes.vlines(x, gap.low, gap.high, color=colour)
+            face = colour if gap.verdict in RESOLVED else "white"
+            axes.plot(x, gap.difference, "x" if gap.verdict == "withheld" else "o", color=colour, markerfacecolor=face)
+        axes.axhline(0, color="0.4", linewidth=0.8)
+        last = list(across.verdicts.values())[-1]
+        unit = "" if last.form == "bits" else f" ({GAP_UNITS[last.form]})"
+        axes.set(xscale="log", xlabel="training FLOPs of one seed", ylabel=f"gap in {last.column}{unit}")
+        axes.set_xticks([x for x, _ in points.values()], [f"{x:.1e}\n{scale}" for scale, (x, _) in points.items()])
+        axes.xaxis.minorticks_off()
+        axes.set_title(f"{textwrap.fill(last.says or across.claim, 45)}\ntrend: {across.trend}", fontsize=10)
+        axes.spines[["top", "right"]].set_visible(False)
+    caption = (
+        "A gap above 0 favours its claim. Bars are 95% intervals. An open circle is unresolved, and a cross has no "
+        "verdict."
+    )
+    save(figure, "The gap against compute", caption, stem)

@@ -1,0 +1,103 @@
+"""Format verdicts as text. `pipeline.reporting.claims` decides them."""
+
+import math
+from pathlib import Path
+
+from pipeline.evaluation.results import Results
+from pipeline.evaluation.statistics import MAX_SEEDS
+from pipeline.reporting.captions import scale
+from pipeline.reporting.claims import ClaimResult
+from pipeline.reporting.notes import fresh_seed_notes
+from pipeline.reporting.render.table import Grid, Table, read_csv
+
+UNIT_NOTES = {
+    "perplexity": "A gap in perplexity is ln(worse / better): +0.01 is about 1% in the claim's favour.",
+    "nats": "A gap in nats is a difference of two losses: above 0 it favours the claim.",
+}
+SEEDS_NOTE = (
+    "The number of seeds is what a new experiment on the same examples needs for 80% power. It is rough, because the "
+    "size of the gap is itself uncertain. More seeds cannot help if the noise of the test set exceeds the gap."
+)
+
+
+def read_verdicts(report: Path) -> list[ClaimResult]:
+    lines = read_csv(report / "verdicts.csv").to_dict("records")
+    # A report of release 0.1.0 does not give the direction. Its scores were all of the kind where higher is better.
+    return [ClaimResult(**{"higher_is_better": line["form"] == "score"} | line) for line in lines]
+
+
+def our_gap(claim: ClaimResult, most_digits: int = 4) -> str:
+    if math.isnan(claim.difference):
+        return ""
+    digits = {"score": 1, "nats": 3, "bits": 3}.get(claim.form, most_digits)
+    if math.isnan(claim.low):
+        return f"{claim.difference:+.{digits}f}"
+    if claim.form == "score" and min(abs(claim.low), abs(claim.high)) < 0.1:  # a bound would round to 0.0
+        digits += 1
+    return f"{claim.difference:+.{digits}f} [{claim.low:+.{digits}f}, {claim.high:+.{digits}f}]"
+
+
+def paper_gap(claim: ClaimResult) -> str:
+    if math.isnan(claim.paper_gap):
+        return ""
+    figure = f"{claim.paper_gap:+.2f}".removesuffix("0") if claim.paper_form == "score" else f"{claim.paper_gap:+.4f}"
+    return figure if claim.paper_column == claim.column else f"{figure} on {claim.paper_column}"
+
+
+def seeds_in_words(claim: ClaimResult) -> str:
+    """Return how many seeds an unresolved claim would need."""
+    needed = claim.seeds_needed
+    if math.isnan(needed) or claim.control:
+        return ""
+    if math.isinf(needed):
+        return "more seeds cannot resolve so small a gap"
+    if needed > MAX_SEEDS:
+        return f"needs over {MAX_SEEDS:,} seeds"
+    return f"needs about {float(f'{needed:.2g}'):,.0f} seeds"
+
+
+def claim_sentence(claim: ClaimResult) -> str:
+    beaten = f"itself, {claim.column}" if claim.better == claim.worse else f'"{claim.worse}"'
+    text = f'"{claim.better}" beats {beaten}.'
+    return f"{text} A control, whose verdict should be {claim.control}." if claim.control else text
+
+
+def verdict_sentence(claim: ClaimResult) -> str:
+    """Return the verdict as a sentence that says which row does better, and by how much."""
+    says = claim.says or f"{claim.better} beats {claim.worse}"
+    if claim.verdict == "not run":
+        return f'"{says}" has not been run.'
+    if claim.verdict == "withheld":
+        return f'No verdict on "{says}": {claim.reason}.'
+    if claim.verdict == "unresolved":
+        return f'"{says}" is unresolved: the gap may be 0.'
+    gap, more_or_less = abs(claim.difference), "more" if claim.higher_is_better else "less"
+    if claim.form == "perplexity":
+        amount = f"{100 * -math.expm1(-gap):.2g}% lower perplexity"
+    elif claim.form == "score":
+        amount = f"{gap:.1f} points {more_or_less}"
+    else:
+        amount = f"{gap:.3f} {claim.form} {more_or_less}"
+    if claim.verdict == "holds" and not claim.says:
+        return f'"{claim.better}" beats "{claim.worse}", with {amount}.'
+    if claim.verdict == "holds":
+        return f'{says}: "{claim.better}" gives {amount}.'
+    return f'Against the claim "{says}", the row "{claim.worse}" does better, with {amount}.'
+
+
+def claims_table(results: Results, claims: list[ClaimResult]) -> Table:
+    grid: Grid = [["Claim", "Column", "Our gap [95% interval]", "p", "Holm p", "Verdict", "Paper's gap"]]
+    for claim in claims:
+        column = f"{claim.column} (stand-in data)" if claim.stand_in else claim.column
+        p_values = ["" if math.isnan(p) else f"{p:.2g}" for p in (claim.p_value, claim.p_adjusted)]
+        verdict = f"{claim.verdict}: {claim.reason}" if claim.reason else claim.verdict
+        grid.append([claim.claim, column, our_gap(claim), *p_values, verdict, paper_gap(claim)])
+    if not any(map(paper_gap, claims)):
+        grid = [line[:-1] for line in grid]
+    notes = [f"{claim.claim} claims that {claim_sentence(claim)}" for claim in claims]
+    notes += [note for form, note in UNIT_NOTES.items() if any(claim.form == form for claim in claims)]
+    if needed := [f"{claim.claim}: {seeds_in_words(claim)}" for claim in claims if seeds_in_words(claim)]:
+        notes += [f"Unresolved. {'; '.join(needed)}.", SEEDS_NOTE]
+    notes += fresh_seed_notes(results, results.plan.runs)
+    text = "A verdict follows the 95% interval of the paired gap, and applies only at this scale. "
+    return Table("Claims", f"Verdicts on {results.plan.layout.ablation}", text + scale(results), [grid], notes)

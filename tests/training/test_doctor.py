@@ -1,0 +1,99 @@
+"""The doctor passes on a sound machine, needs little, and finds a fault that is planted in a fast path."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from pipeline.doctor import checks, report, speed
+from pipeline.doctor.shapes import Shape
+from pipeline.models.kernels import cross_entropy, dropout, kv_cache, sdpa
+from tests.helpers import ROOT, environment
+
+CPU = torch.device("cpu")
+ON_A_BARE_MACHINE = """
+import runpy, sys
+sys.modules.update(dict.fromkeys("dvc mlflow optuna ruamel typer submitit pooch chardet".split()))
+runpy.run_module("pipeline.doctor", run_name="__main__")
+"""
+
+
+def failed_checks(*words):
+    chosen = [check for check in checks.checks_for(CPU, "float32") if all(word in check.name for word in words)]
+    assert chosen
+    return [check.name for check in chosen if not check.measure() <= check.tolerance]
+
+
+def test_it_passes_on_the_cpu_without_the_libraries_of_the_pipeline(tmp_path):
+    command = [sys.executable, "-c", ON_A_BARE_MACHINE, "--device", "cpu", "--json", "--no-speed"]
+    (tmp_path / "params.yaml").write_text("plugins: [missing]")  # the workspace is not the doctor's concern
+    variables = environment() | {"PYTHONPATH": str(ROOT)}
+    result = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    record = json.loads(result.stdout)
+    assert (record["device"], record["ok"]) == ("cpu", True)
+    names = {check["name"] for check in record["checks"] if check["ok"]}
+    assert {"loss and gradients of xlnet in float16", "resumed fine-tuning", "scoring with lstm"} <= names
+    assert [path.name for path in tmp_path.iterdir()] == ["params.yaml"]
+
+
+def test_it_finds_a_wrong_scale_in_attention(monkeypatch):
+    right = sdpa.cpu_attention
+    monkeypatch.setattr(sdpa, "cpu_attention", lambda *arguments: right(*arguments[:-1], arguments[-1] * 1.01))
+    assert failed_checks("txl in float32") == ["loss and gradients of txl in float32"]
+    assert failed_checks("dropout in attention")
+
+
+def test_it_finds_a_wrong_gradient_under_a_right_loss(monkeypatch):
+    right = cross_entropy._loss_and_gradient
+
+    def wrong(logits, targets):
+        losses, numerator, denominator = right(logits, targets)
+        return losses, numerator, denominator * 1.01
+
+    monkeypatch.setattr(cross_entropy, "_loss_and_gradient", wrong)
+    assert failed_checks("gradients of gpt2 in float32")
+
+
+def test_it_finds_dropout_that_does_not_keep_the_mean(monkeypatch):
+    right = dropout.Dropout.forward
+    monkeypatch.setattr(dropout.Dropout, "forward", lambda self, x: 0.9 * right(self, x))
+    assert failed_checks("dropout") == ["dropout"]
+
+
+def test_it_finds_a_cache_that_mixes_up_its_values(monkeypatch):
+    right = kv_cache.PreallocatedKVCache.extend
+    monkeypatch.setattr(kv_cache.PreallocatedKVCache, "extend", lambda self, layer, k, v: right(self, layer, k, -v))
+    assert failed_checks("generating") == ["generating with gpt2"]
+
+
+def test_a_check_that_raises_fails_the_doctor_but_stops_no_other(monkeypatch, capsys):
+    def raises():
+        raise RuntimeError("no kernel image\nand more")
+
+    planned = [checks.Check("first", raises, 1.0), checks.Check("second", lambda: 0.5, 1.0)]
+    monkeypatch.setattr(report, "checks_for", lambda *_: planned)
+    assert report.examine_and_print("cpu", as_json=True, with_speed=False) == 1
+    record = json.loads(capsys.readouterr().out)
+    assert not record["ok"]
+    assert [(check["ok"], check["problem"]) for check in record["checks"]] == [
+        (False, "RuntimeError: no kernel image"),
+        (True, ""),
+    ]
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the doctor would take the real GPU")
+def test_a_gpu_that_cannot_be_used_fails_the_doctor_although_the_cpu_is_sound(monkeypatch, capsys):
+    monkeypatch.setattr(report, "checks_for", lambda *_: [])
+    monkeypatch.setattr(report, "why_unusable", lambda index: "the driver is too old")
+    assert report.examine_and_print("auto", as_json=False, with_speed=False) == 1
+    assert "the driver is too old" in capsys.readouterr().out
+    assert report.examine_and_print("cpu", as_json=False, with_speed=False) == 0
+
+
+@pytest.mark.parametrize("family", ["xlnet", "txl", "gpt2", "bert"])
+def test_both_sides_of_the_timing_run(monkeypatch, family):
+    monkeypatch.setattr(speed, "CPU_SHAPE", Shape(layers=1, width=16, heads=2, length=32, vocabulary=64, batch=2))
+    assert min(speed.measure_speed(family, CPU)) > 0
