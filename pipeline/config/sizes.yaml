@@ -3,6 +3,7 @@ corpora: # distinct words, megabytes of text, and the documents or sections in e
   sotu: {megabytes: 12, documents: 249}
   planted: {words: 9, megabytes: 1.1, documents: 120} # as if its words had the usual length
   novels: {megabytes: 38, documents: 63}
+  python-code: {megabytes: 51, documents: 2500}
   wikitext-2: {words: 33278, megabytes: 13, held_out: 60, held_out_megabytes: 1.2}
   wikitext-103: {words: 267735, megabytes: 540, held_out: 60, held_out_megabytes: 1.2}
   ptb: {words: 10000, megabytes: 6, held_out: 50, held_out_megabytes: 0.4}
@@ -16,7 +17,7 @@ words: # that a model reads for one example or one choice, prompt included
   {cola: 8, sst2: 10, mrpc: 44, stsb: 23, qqp: 22, mnli: 29, qnli: 38, rte: 51, wnli: 29, snli: 21, scitail: 32,
    race: 321, story-cloze: 45, imdb: 229, yelp2: 135, yelp5: 135, ag-news: 38, dbpedia: 48, squad1: 130, squad2: 130,
    rotten-tomatoes: 21, dprd: 15, lambada: 58, cbt-cn: 650, cbt-ne: 650, wikitext-2: 4020, wikitext-103: 4020,
-   wikitext-raw: 4020, ptb: 1573, enwik8: 17000, text8: 17000, one-billion-word: 3100, wsc273: 34, coqa: 500,
+   wikitext-raw: 4020, ptb: 1573, enwik8: 17000, text8: 17000, one-billion-word: 3100, wsc273: 34, zorro: 14, coqa: 500,
    cnn-dailymail: 700, wmt14-en-fr: 200, wmt14-fr-en: 200, natural-questions: 150}
 
 released: # by name on the hub

@@ -51,7 +51,7 @@ def _write_training_text(plan: DownloadPlan, of_study: Path, scratch: Path, fold
     """
     unshuffled = plan.corpus.model_copy(update={"shuffle_sentences": False})
     build_corpus(plan.model_copy(update={"corpus": unshuffled}), scratch)
-    splits = SPLITS if plan.reader in ("documents", "planted") else ("train",)
+    splits = SPLITS if plan.reader in ("documents", "wheels", "planted") else ("train",)
     held_out = HeldOutFilter(of_study)
     kept = held_out.apply(chain.from_iterable(documents(scratch, split) for split in splits))
     counts = write_corpus((("train", document) for document in kept), folder)

@@ -4,7 +4,10 @@ import pandas as pd
 import pytest
 
 from pipeline.common.errors import UserError
+from pipeline.config.catalogue import catalogue
 from pipeline.data.corpora.held_out import excerpt
+from pipeline.data.io.downloads import fetch
+from pipeline.data.tasks.build import read_task
 from pipeline.data.tasks.detokenisers import detokenise
 from pipeline.hf.benchmark import Benchmark
 from tests.helpers import REAL_DATA, archive, needs_data
@@ -132,3 +135,16 @@ def test_the_published_sets_have_their_known_sizes(monkeypatch, task, count):
         assert sum(excerpt(example.first, benchmark.task.layout.line_ends).words for example in examples) == count
     else:
         assert len(examples) == count
+
+
+@needs_data
+def test_the_minimal_pairs_have_the_grammatical_sentence_second_and_take_the_paradigms_in_turn(monkeypatch):
+    monkeypatch.setenv("LM_ABLATE_DATA", REAL_DATA)
+    known = catalogue()
+    splits, about = read_task(known.tasks["zorro"], fetch(known.sources["zorro"]))
+    assert about["rows"] == {"test": 46_000} and not about["differs"] and not about["unverified"]
+    in_question = splits["test"][5::23]  # the sixth paradigm: subject and verb agree in a simple question
+    assert {example.label for example in in_question} == {1}
+    for ungrammatical, grammatical in (example.choices for example in in_question):
+        assert grammatical[0].isupper() and grammatical.endswith("?") and " ?" not in grammatical
+        assert len(set(grammatical.split()) - set(ungrammatical.split())) == 1

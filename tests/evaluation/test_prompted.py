@@ -15,6 +15,7 @@ from pipeline.common.errors import UserError
 from pipeline.config.catalogue import catalogue
 from pipeline.config.settings import PromptingConfig
 from pipeline.data.tasks.examples import Example
+from pipeline.data.tasks.readers import READERS
 from pipeline.evaluation.inference import scoring
 from pipeline.evaluation.inference.trained import Generation
 from pipeline.evaluation.metrics import score
@@ -22,6 +23,7 @@ from pipeline.evaluation.prompted.job import predict
 from pipeline.hf.benchmark import Benchmark
 from tests.helpers import MODELS, made_up_text
 from tests.samples import FILES, zero_shot_data
+from tests.saving import save
 from tests.seeds import run, seed_folder
 
 TASKS = catalogue().tasks
@@ -274,3 +276,18 @@ def test_evaluate_command_refuses_bad_arguments(tmp_path, model, sample_data):
     ):
         with pytest.raises(UserError, match=message):
             run("evaluate", *arguments)
+
+
+def test_a_minimal_pair_goes_to_the_likelier_whole_sentence(tmp_path):
+    pairs = ["dog the follows .", "the dog follows .", "the old ship needs law ?", "ship old law the needs ?"]
+    task = catalogue().tasks["zorro"]
+    examples = list(
+        READERS[task.reader](save(tmp_path / "pairs.txt", "\r\n".join(pairs) + "\r\n\r\n"), task, task.test[0])
+    )
+    assert examples[0].choices == ("Dog the follows.", "The dog follows.")
+    model = api.load(seed_folder(tmp_path / "seed", length=64))
+    table = predict(model, task, examples, PromptingConfig())
+    for example, line in zip(examples, table.to_dict("records"), strict=True):
+        expected = [-model.score(f" {sentence}").nll for sentence in example.choices]
+        assert line["full log-probabilities"] == pytest.approx(expected, abs=1e-4)
+        assert line["full"] == 100 * (expected[1] > expected[0])

@@ -10,9 +10,11 @@ Kind = Literal["classification", "entailment", "similarity", "choice", "extracti
 Probe = Literal["", "word_order", "adjacent", "continuation", "extraction", "cloze", "last_word"]
 Reader = Literal[
     "tsv", "csv", "race", "imdb", "dprd", "squad", "zhang",
-    "benchmark", "lambada", "cbt", "wsc", "coqa", "nq", "cnn", "wmt",
+    "benchmark", "lambada", "cbt", "wsc", "coqa", "nq", "cnn", "wmt", "minimal-pairs",
 ]  # fmt: skip
-CorpusReader = Literal["documents", "wikitext", "lines", "bytes", "billion-words", "books", "web-pages", "planted"]
+CorpusReader = Literal[
+    "documents", "wikitext", "lines", "bytes", "billion-words", "books", "web-pages", "wheels", "planted",
+]  # fmt: skip
 Heuristic = Literal["acceptability", "sentiment", "answer", "winograd"]
 
 
@@ -58,6 +60,7 @@ class Source(Frozen):
     mirrors: dict[str, list[str]] = {}  # By file name, further addresses of the same bytes.
     parquet: ParquetCopy | None = None
     shards: Shards | None = None  # They take the place of all of `files`.
+    wheels: bool = False  # Whether the files are wheels, which pip downloads by the name and version in their names.
     package: str = ""  # A Python package that ships the files. A file name may then be a glob pattern.
     manual: str = ""  # Where to ask for files that cannot be downloaded.
 
@@ -110,6 +113,7 @@ class Task(Frozen):
     fields: dict[str, list[str]] = {}  # The file's columns for each of first, second, choices, label and group.
     only: dict[str, str] = {}  # Only the rows that have these values in these columns are kept.
     skip_label: str | None = None  # Rows with this label are left out.
+    interleaved: bool = False  # Whether the scored files give their examples in turn, so that the first cover them all.
     train: list[Split] = []
     # The reported split is `test` if its files are available, and otherwise `dev`. If a task has neither, a fifth of
     # `train` is held out.

@@ -3,6 +3,7 @@
 corpora:
   sotu: {title: State of the Union addresses}
   novels: {title: 63 English novels}
+  python-code: {title: the source code of ten Python libraries, reader: wheels}
   wikitext-2: {title: WikiText-2, reader: wikitext, line_ends: true}
   wikitext-103: {title: WikiText-103, reader: wikitext, line_ends: true}
   ptb: {title: Penn Treebank, reader: lines, line_ends: true}
@@ -346,6 +347,35 @@ sources:
       WSCollection.xml: 98c845a5b33c109f2c49742e726fac592bbb1fdc3b3706b604de12f9c9f58c91
     editions: # This edition has only those 273.
       WSCollection.xml: ba8a0464747d94ea422539f0974fdeece9ca88b3ae2f6447bf68ee939377cbff
+  zorro:
+    credit: Huebner et al. 2021
+    licence: MIT
+    folder: zorro
+    url: https://raw.githubusercontent.com/phueb/Zorro/687ba433e91a3815e8204a8fc0cf0577303b1660/sentences/babyberta/
+    files:
+      agreement_determiner_noun-across_1_adjective.txt: 6b766cba666910897b4781ade45b1cc66761268a474e2332e0daa5b4ade4fe79
+      agreement_determiner_noun-between_neighbors.txt: 3c714bab3455e9e4915c246b1c6d4861a650acb769fc3b4839c69ba894fec5b2
+      agreement_subject_verb-across_prepositional_phrase.txt: bef90373f26b76e8bb8aed99ac6f03ce46328120fc1a35c26cfde1fd47c150c1
+      agreement_subject_verb-across_relative_clause.txt: 2933b97d6812011d993f438b3d75d5394f39043b552847a78b94e59165945d2c
+      agreement_subject_verb-in_question_with_aux.txt: 95e264cc02cab96b27e0bcfa40dcbe32d9ddc97d481dc638e45847a2f898662e
+      agreement_subject_verb-in_simple_question.txt: ddc8b0b3e417021cf560d871ad717b9b3bbd4f580ac07438737b7bda1b11cae4
+      anaphor_agreement-pronoun_gender.txt: c5f21030475f37f847c090d56e26e2d32530e4ca7e55ba3c02f62a8d38c16d72
+      argument_structure-dropped_argument.txt: 77b79e08e9018f404a5319a6bdc788edf465ae324c380c1d42c0730b52b4d37f
+      argument_structure-swapped_arguments.txt: 0a7907d468a15cbfe0d30fa9d8ce3bb4c30ca9f63966f9cc9fd24f4cfeed09d9
+      argument_structure-transitive.txt: c4e362226d927591573abc546326ca0e4053255e4b2aa0090e09a257c09fcaa3
+      binding-principle_a.txt: 6fcf1c1a7ba111ecf977e8d7d0331bb770dc06f02c583c3243ee161b8b9b23f8
+      case-subjective_pronoun.txt: 742776364f52edc3d876fb9bc9bb4cde7614cab6f669bfc5369271094727f8a2
+      ellipsis-n_bar.txt: 9a6f08e310d9885361aefccb9c00d6a9bdec119ad1a132438ec2bfe6e023ef63
+      filler-gap-wh_question_object.txt: d71d8dd2e59c278139118c174b88f6e9b31f425ed12ffe9184473c59bb90161c
+      filler-gap-wh_question_subject.txt: 2bc857ae020ef26b320f9e01f37ad7c43334faf4cb816503625227bb1f2b6dd7
+      irregular-verb.txt: bdd5c4a10ed981db4080004a07f998a60c55a5ebfaf0db2f834ca507c6674f40
+      island-effects-adjunct_island.txt: 8eced9ad55772dd6f4a37c91912f420adbe8567fa03394bdd3e720e93b1984db
+      island-effects-coordinate_structure_constraint.txt: 138d2d374086e4ff2a3148e160b0bc1a30993289b1f0cdaf3c632fe6194b128d
+      local_attractor-in_question_with_aux.txt: bbe12dd4f83688718c88de71fde36c97cd17af764f35ed59f345713d68fc40be
+      npi_licensing-matrix_question.txt: 6f55dd4f06977f6c9af16dabbfa922993d315a84eed2c6da78d023638069a5da
+      npi_licensing-only_npi_licensor.txt: 72e5893369ee5e7bad0e97e9f769bcc830e6ac652369807f83a11cc4b1361ea4
+      quantifiers-existential_there.txt: 4251efa4448f82de3a59558dba4d76cb29868572cbafdf3caa10b8c433aa072c
+      quantifiers-superlative.txt: 3be3cc13ce50314a085b4ccbb7e92742cae797b0ec7423a28605388d6adea559
   coqa:
     credit: Reddy et al. 2019
     licence: by domain; CC BY-SA 4.0, MSR-LA, RACE's terms and others
@@ -379,6 +409,22 @@ sources:
     url: https://raw.githubusercontent.com/google-research-datasets/natural-questions/fb26a3073b1fe636c97302890a27b491d6530130/nq_open/
     files:
       NQ-open.dev.jsonl: f15567f38099f3615f5b8a685c0aef449c11ad90d3da3735e8d1b98115b40616
+  python-code:
+    credit: the developers of Dask, Django, IPython, NetworkX, NLTK, Sphinx, SQLAlchemy, SymPy, Twisted and xarray
+    licence: BSD, MIT or Apache-2.0, as each wheel states
+    folder: python-code
+    wheels: true
+    files:
+      dask-2025.10.0-py3-none-any.whl: 86c0a4aecbed3eae938f13a52bcc3fdc35852cce34d7d701590c15850b92506e
+      django-5.2.7-py3-none-any.whl: 59a13a6515f787dec9d97a0438cd2efac78c8aca1c80025244b0fe507fe0754b
+      ipython-9.6.0-py3-none-any.whl: 5f77efafc886d2f023442479b8149e7d86547ad0a979e9da9f045d252f648196
+      networkx-3.5-py3-none-any.whl: 0030d386a9a06dee3565298b4a734b68589749a544acbb6c412dc9e2489ec6ec
+      nltk-3.9.2-py3-none-any.whl: 1e209d2b3009110635ed9709a67a1a3e33a10f799490fa71cf4bec218c11c88a
+      sphinx-8.2.3-py3-none-any.whl: 4405915165f13521d875a8c29c8970800a0141c14cc5416a38feca4ea5d9b9c3
+      sqlalchemy-2.0.44-py3-none-any.whl: 19de7ca1246fbef9f9d1bff8f1ab25641569df226364a0e40457dc5457c54b05
+      sympy-1.14.0-py3-none-any.whl: e091cc3e99d2141a0ba2847328f5479b05d94a6635cb96148ccb3f34671bd8f5
+      twisted-25.5.0-py3-none-any.whl: 8559f654d01a54a8c3efe66d533d43f383531ebf8d81d9f9ab4769d91ca15df7
+      xarray-2025.10.1-py3-none-any.whl: a4e699433b87a7fac340951bc36648645eeef72bdd915ff055ac2fd99865a73d
   novels:
     credit: Computational Stylistics Group, 100 English Novels
     licence: public domain

@@ -308,6 +308,36 @@ tasks:
     source: wsc273
     reader: wsc
     test: [{file: WSCollection.xml, rows: 273}]
+  zorro: # Minimal pairs: which of two sentences is grammatical?
+    kind: blank
+    columns: {Zorro: {metric: full}}
+    source: zorro
+    reader: minimal-pairs
+    interleaved: true
+    test:
+      - {file: agreement_determiner_noun-across_1_adjective.txt, rows: 2000}
+      - {file: agreement_determiner_noun-between_neighbors.txt, rows: 2000}
+      - {file: agreement_subject_verb-across_prepositional_phrase.txt, rows: 2000}
+      - {file: agreement_subject_verb-across_relative_clause.txt, rows: 2000}
+      - {file: agreement_subject_verb-in_question_with_aux.txt, rows: 2000}
+      - {file: agreement_subject_verb-in_simple_question.txt, rows: 2000}
+      - {file: anaphor_agreement-pronoun_gender.txt, rows: 2000}
+      - {file: argument_structure-dropped_argument.txt, rows: 2000}
+      - {file: argument_structure-swapped_arguments.txt, rows: 2000}
+      - {file: argument_structure-transitive.txt, rows: 2000}
+      - {file: binding-principle_a.txt, rows: 2000}
+      - {file: case-subjective_pronoun.txt, rows: 2000}
+      - {file: ellipsis-n_bar.txt, rows: 2000}
+      - {file: filler-gap-wh_question_object.txt, rows: 2000}
+      - {file: filler-gap-wh_question_subject.txt, rows: 2000}
+      - {file: irregular-verb.txt, rows: 2000}
+      - {file: island-effects-adjunct_island.txt, rows: 2000}
+      - {file: island-effects-coordinate_structure_constraint.txt, rows: 2000}
+      - {file: local_attractor-in_question_with_aux.txt, rows: 2000}
+      - {file: npi_licensing-matrix_question.txt, rows: 2000}
+      - {file: npi_licensing-only_npi_licensor.txt, rows: 2000}
+      - {file: quantifiers-existential_there.txt, rows: 2000}
+      - {file: quantifiers-superlative.txt, rows: 2000}
   coqa:
     kind: dialogue
     columns: {CoQA dev: {metric: answer-f1}}

@@ -8,6 +8,7 @@ from pipeline.config.fingerprints import matching_files
 from pipeline.config.plans import OWN, DownloadPlan
 from pipeline.config.settings import CorpusConfig
 from pipeline.data.corpora.planted import write_planted_corpus
+from pipeline.data.corpora.source_code import write_source_code_corpus
 from pipeline.data.corpora.splits import shuffle_sentences, split_corpus, write_benchmark_corpus
 from pipeline.data.io.downloads import SourceFile, describe_source, fetch
 from pipeline.data.user.corpus import split_user_corpus
@@ -37,6 +38,8 @@ def _build_catalogue_corpus(plan: DownloadPlan, files: dict[str, SourceFile], fo
     paths = {name: file.path for name, file in files.items()}
     if plan.reader == "documents":
         split_corpus(paths, plan.corpus.held_out, folder)
+    elif plan.reader == "wheels":
+        write_source_code_corpus(paths, plan.corpus.held_out, folder)
     elif plan.reader == "planted":
         write_planted_corpus(plan.corpus.held_out, folder)
     else:

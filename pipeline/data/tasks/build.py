@@ -17,7 +17,7 @@ inferred, where that bears on the score).
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from itertools import cycle
+from itertools import cycle, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -127,10 +127,11 @@ def read_task(task: Task, files: dict[str, SourceFile]) -> tuple[Splits, dict[st
     """
     entries_by_split = {"train": [] if task.prompted else task.train, "dev": task.dev, "test": task.test}
     examples_by_split: Splits = {split: [] for split in entries_by_split}
-    rows = {}
+    rows: dict[str, int] = {}
     differs = set()
     unverified = set()
     for split, entries in entries_by_split.items():
+        by_file = []
         for entry in entries:
             if entry.file not in files:
                 continue
@@ -143,8 +144,11 @@ def read_task(task: Task, files: dict[str, SourceFile]) -> tuple[Splits, dict[st
             may_be_empty = split == "test" and task.dev
             if not examples and not may_be_empty:
                 raise UserError(f"{file.path} holds no {split} examples. Replace it with a whole copy.")
-            rows[f"{split} {entry.subset}".strip()] = len(examples)
-            examples_by_split[split] += examples
+            name = f"{split} {entry.subset}".strip()
+            rows[name] = rows.get(name, 0) + len(examples)
+            by_file.append(examples)
+        in_order = zip_longest(*by_file) if task.interleaved else by_file
+        examples_by_split[split] = [example for examples in in_order for example in examples if example]
 
     train = examples_by_split["train"]
     test = examples_by_split["test"]

@@ -1,4 +1,4 @@
-"""Readers for the published files of GPT-2's zero-shot tasks. None of them drops a row silently."""
+"""Readers for the published files of the tasks that need no fine-tuning. None of them drops a row silently."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ from pipeline.data.io.archives import open_bytes
 from pipeline.data.io.records import NonBlank, read_json_document, read_records
 from pipeline.data.tasks.detokenisers import detokenise
 from pipeline.data.tasks.examples import Example
-from pipeline.data.text import archive_texts
+from pipeline.data.text import archive_texts, read_text
 
 CBT_BLANK = "XXXXX"
 POSSESSIVE_PRONOUNS = {"my", "his", "her", "our", "their"}
@@ -216,11 +216,24 @@ def read_wmt(path: Path, task: Task, split: Split) -> Iterator[Example]:
         yield Example(source.strip(), 0, group=_numbered_group(index), answers=(target.strip(),))
 
 
+def read_minimal_pairs(path: Path, task: Task, split: Split) -> Iterator[Example]:
+    """Read one of Zorro's paradigms. Each ungrammatical sentence is followed by its grammatical twin.
+
+    The sentences are given a capital and lose the space before their last mark, as in running text.
+    """
+    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    require(len(lines) % 2 == 0, str(path), "has a sentence without its twin. Use a whole copy.")
+    sentences = [re.sub(r" (?=[.?]$)", "", line[0].upper() + line[1:]) for line in lines]
+    for pair in zip(sentences[::2], sentences[1::2], strict=True):
+        yield Example(" ", 1, "", pair, group=digest(pair)[:10])
+
+
 PROMPTED_READERS: dict[str, Callable[[Path, Task, Split], Iterator[Example]]] = {
     "benchmark": read_benchmark,
     "lambada": read_lambada,
     "cbt": read_cbt,
     "wsc": read_wsc,
+    "minimal-pairs": read_minimal_pairs,
     "coqa": read_coqa,
     "nq": read_natural_questions,
     "cnn": read_cnn_dailymail,
