@@ -20,14 +20,25 @@ CLAIMS = ["pretraining-helps", "transformer-beats-lstm", "aux-lm-helps"]
 PROVENANCE = {"commit": "abc", "date": "2000-01-01", "machine": "none"}
 
 
-def make_results(accuracies, tasks=("sst2",), column="sst2", differs=(), unlearnt=(), examples=400, beside=()):
+def make_results(
+    accuracies,
+    tasks=("sst2",),
+    column="sst2",
+    differs=(),
+    unlearnt=(),
+    examples=400,
+    beside=(),
+    baselines=None,
+    claims=None,
+):
     """Write results in which each row's seeds have these accuracies on every task.
 
     An accuracy of None is a seed that always gives one answer. A row that is not named has the accuracies of `full`.
     `differs` names the tasks, or "corpus", whose files are not the published ones. `unlearnt` names the runs that did
-    not beat the unigram model. `beside` names more studies for params.yaml, which get no results.
+    not beat the unigram model. `beside` names more studies for params.yaml, which get no results. `baselines` holds
+    the accuracy of a bag of words for some tasks, and `claims` more claims.
     """
-    claims = {claim: {"column": column} for claim in CLAIMS}
+    claims = {claim: {"column": column} for claim in CLAIMS} | (claims or {})
     changes = study(tasks=list(tasks), claims=claims, zero_shot={"tasks": []}, layer_transfer={"tasks": []})
     write_params(Path(), changes | {"seeds": len(accuracies["full"])}, studies=["gpt1", *beside])
     run_stages(Path(), [])
@@ -44,7 +55,10 @@ def make_results(accuracies, tasks=("sst2",), column="sst2", differs=(), unlearn
             for unit in units_of(plan):
                 accuracy = accuracies.get(unit.row, accuracies["full"])[seed - 1]
                 key = f"{unit.row}{unit.task}{seed}"
-                _write_finetuning(folder / unit.path(seed), key, _predictions(accuracy, examples, seed))
+                predictions = _predictions(accuracy, examples, seed)
+                if unit.task in (baselines or {}):
+                    predictions["baseline: bag of words"] = _predictions(baselines[unit.task], examples, 0).prediction
+                _write_finetuning(folder / unit.path(seed), key, predictions)
 
 
 def _write_pretraining(folder, plan, seed, learnt):

@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import platform
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -120,3 +121,9 @@ def nest(flat: dict[str, Any]) -> dict[str, Any]:
             level = level.setdefault(group, {})
         level[name] = value
     return nested
+
+
+def file_stem(name: str) -> str:
+    """Turn the name of a table or a figure into a file name: "Plot 1 (left)" gives "plot1-left"."""
+    number_attached = re.sub(r" (?=\d)", "", name)
+    return "-".join(re.findall(r"\w+", number_attached.lower()))

@@ -10,19 +10,21 @@ from pipeline.config.papers import HELD_OUT_COLUMNS, Paper, PerplexityColumn, pa
 from pipeline.config.plugins import read_plugins
 from pipeline.config.settings import CorpusConfig, Profile, Study, UserTask
 
+SLICE_METRIC = "token-loss"
+
 
 def layout_of(study: Study) -> Paper:
     """Return the paper with the study's own table as its ablation, and with only the tables that go beside that."""
     whole = paper(study.paper)
     main = study.table or whole.ablation
     tables = {name: table for name, table in whole.tables.items() if main in (name, table.beside)}
-    columns = list(dict.fromkeys(tables[main].columns + study.columns))
+    columns = list(dict.fromkeys([*tables[main].columns, *study.columns, *study.slices]))
     if not study.perplexity.enabled:
         columns = [column for column in columns if column not in whole.perplexities]
     tables[main] = tables[main].model_copy(update={"columns": columns, "title": study.title or tables[main].title})
     perplexities = {name: HELD_OUT_COLUMNS[name] for name in columns if name in HELD_OUT_COLUMNS} | whole.perplexities
     changes = {"title": study.title or whole.title, "ablation": main, "tables": tables, "perplexities": perplexities}
-    return whole.model_copy(update=changes)
+    return whole.model_copy(update=changes | {"slices": study.slices})
 
 
 def corpus_of(corpus: CorpusConfig) -> CorpusEntry:
@@ -104,6 +106,7 @@ def column_metrics(tasks: dict[str, Task], layout: Paper) -> dict[str, str]:
         if set(parts) <= metrics.keys():
             metrics[average] = metrics[parts[0]]
     metrics |= {name: column.metric for name, column in perplexity_columns(layout).items()}
+    metrics |= dict.fromkeys(layout.slices, SLICE_METRIC)
     offered = evaluator_columns()
     return metrics | {name: offered[name] for name in layout.tables[layout.ablation].columns if name in offered}
 

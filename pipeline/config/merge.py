@@ -59,7 +59,8 @@ def _compared_in_bytes(study: Study, runs: dict[str, Run]) -> Study:
     per_token = [name for name, column in perplexities.items() if column.unit == "token" and column.at == "trained"]
 
     def in_bytes(claim: Claim) -> Claim:
-        if claim.column in per_token and not claim.worse_column and data.get(claim.better) != data.get(claim.worse):
+        is_plain = not (claim.worse_column or claim.minus or claim.margin)
+        if claim.column in per_token and is_plain and data.get(claim.better) != data.get(claim.worse):
             return claim.model_copy(update={"column": BITS_PER_BYTE})
         return claim
 

@@ -15,7 +15,7 @@ from pipeline.config.catalogue.entries import Column
 from pipeline.config.folders import workspace_root
 from pipeline.config.modules import PACKAGE_ROOT
 from pipeline.config.params import explain, parse
-from pipeline.config.settings import Claim, Frozen, Name, Profile
+from pipeline.config.settings import Claim, Frozen, Name, Profile, Slice
 
 PACKAGED = PACKAGE_ROOT / "pipeline" / "papers"
 Content = TypeVar("Content", bound=BaseModel)
@@ -64,6 +64,7 @@ class Paper(Frozen):
     tables: dict[str, TableLayout]
     averages: dict[str, list[str]] = {}  # columns that are the plain mean of others
     perplexities: dict[str, PerplexityColumn] = {}
+    slices: dict[str, Slice] = {}  # those of the study
     columns: dict[str, dict[str, Column]] = {}  # by task, where this paper has other columns than the catalogue
     development: list[str] = []  # the tasks for which the paper too gives development scores
     median: bool = False  # the paper's figures are medians over seeds

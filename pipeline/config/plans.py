@@ -24,6 +24,7 @@ from pipeline.config.settings import (
     Range,
     ReclConfig,
     ScoringConfig,
+    Slice,
     SpeedConfig,
     Sweep,
     TokenizerConfig,
@@ -204,6 +205,7 @@ class EvaluatePlan(RunPlan):
     rows: dict[str, RowPlan]
     tasks: dict[str, Task]
     columns: list[str] = []  # those that the study asks of other evaluators
+    slices: dict[str, Slice] = {}
     zero_shot: ZeroShotConfig
     prompting: PromptingConfig
     released: str  # if so, `model` and the lengths are known only once the model has been read

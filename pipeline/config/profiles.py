@@ -79,8 +79,7 @@ def _without_claims_on_missing_rows(study: Study, of_paper: Study) -> Study:
     enabled_rows = {name for name, row in study.rows.items() if row.enabled}
     claims = dict(study.claims)
     for name, original in of_paper.claims.items():
-        rows = {original.better, original.worse}
-        if rows == {claims[name].better, claims[name].worse} and not rows <= enabled_rows:
+        if original.rows == claims[name].rows and not original.rows <= enabled_rows:
             del claims[name]
     return study.model_copy(update={"claims": claims})
 
@@ -103,7 +102,7 @@ def _changes_of_paper(below: Profile, folder: PaperFolder, profile_name: str) ->
         claims = {
             key: claim
             for key, claim in changed.claims.items()
-            if key in original.claims or {claim.better, claim.worse} <= original.rows.keys()
+            if key in original.claims or claim.rows <= original.rows.keys()
         }
         kept = changed.model_copy(update={"rows": rows, "claims": claims})
         changes["studies"][name] = kept.model_dump(exclude_unset=True)

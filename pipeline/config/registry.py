@@ -46,7 +46,10 @@ OBJECTIVES = {
     "permutation": "pipeline.objectives.permutation:Permutation",
     "masked": "pipeline.objectives.masked:Masked",
 }
-ENCODER_SETTINGS = ("k", "span", "reuse", "cut", "bidirectional", "next_sentence", "perm_size", "short_start")
+ENCODER_SETTINGS = (
+    *("k", "span", "word_starts", "scored_targets", "reuse", "cut"),
+    *("bidirectional", "next_sentence", "perm_size", "short_start"),
+)
 # The keys of `pretrain` that each objective does not use. A plugin's objective may use any.
 UNUSED_BY_OBJECTIVE = {
     "causal": ("loss", *ENCODER_SETTINGS),

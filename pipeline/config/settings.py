@@ -4,7 +4,7 @@ Every key has a default, so one type describes both a whole group and a run's or
 A job's key leaves out the settings that are at their default, so a default must never change.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -16,6 +16,8 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Length = Annotated[int, Field(ge=2, le=2**20)]
 Size = Annotated[int, Field(gt=0, le=2**20)]
 Count = Annotated[int, Field(gt=0, le=2**12)]
+# The least and the most of something, both included. Where a setting allows it, null stands for no upper limit.
+Bounds = Annotated[list[Size | None], Field(min_length=2, max_length=2)]
 Precision = Literal["auto", "float32", "bfloat16", "float16"]
 
 
@@ -161,6 +163,9 @@ class PretrainConfig(OptimiserConfig):
     # The remaining keys are for the permutation and masked objectives.
     k: Annotated[float, Field(ge=1)] = 6  # One token in k is a prediction target.
     span: PositiveInt = 5  # The most tokens in one span of targets.
+    word_starts: bool = True  # Whether a span starts at a word. If not, it starts anywhere, as a single target does.
+    # If it is set, only so many of a sequence's targets enter the loss. The others are still hidden.
+    scored_targets: PositiveInt | None = None
     reuse: PositiveInt | None = None  # reuse_len. The default is half of `length`.
     perm_size: PositiveInt | None = None  # By default, each half of the sequence is permuted as a whole.
     cut: Literal["sentence", "word"] = "sentence"  # The boundary at which segment A may end and segment B begin.
@@ -228,6 +233,22 @@ class PerplexityConfig(ScoringConfig):
     characters: Annotated[int, Field(ge=20)] | None = None
 
 
+class Slice(Frozen):
+    """A column that holds the loss on some of the held-out tokens, or with the text read in a particular way."""
+
+    # A causal model reads the text in one of these three ways. By default it reads at its training's attention length.
+    length: Length | None = None  # At this attention length.
+    context: Bounds | None = None  # In windows with no memory, so that each token has so many tokens before it.
+    position: Bounds | None = None  # In the segments of training. Only these positions count, and the first is 1.
+    # Only the rare tokens that last occurred so many tokens earlier. With no upper limit, new tokens count too.
+    distance: Bounds | None = None
+    # An encoder fills gaps of so many tokens, in the windows of its training and with its memory.
+    gap: Bounds | None = None
+    # Only the gaps whose first token is rare, is nowhere else in the window, and last occurred so far before it.
+    before_window: Bounds | None = None
+    common: NonNegativeInt = 200  # A token is rare if it is not among so many of the validation text's commonest.
+
+
 class ReclConfig(Frozen):
     """How the relative effective context length (RECL) is measured."""
 
@@ -260,20 +281,58 @@ class Row(Frozen):
     perplexity: ScoringConfig = ScoringConfig()
 
 
-class Claim(Frozen):
-    """The statement that the row `better` beats the row `worse` in a column."""
+class Gap(Frozen):
+    """The lead of the row `better` over the row `worse` in a column."""
 
-    enabled: bool = True
     better: str = ""
     worse: str = ""
     column: str = ""
     worse_column: str = ""  # The column in which `worse` is read, if that is not `column`.
+
+    def completed_from(self, claim: "Gap") -> Self:
+        """Return this gap with the claim's rows, and the claim's columns, wherever it states none."""
+        columns = self if self.column else claim
+        rows = {"better": self.better or claim.better, "worse": self.worse or claim.worse}
+        worse_column = self.worse_column or columns.worse_column
+        return self.model_copy(update=rows | {"column": columns.column, "worse_column": worse_column})
+
+
+class Precondition(Gap):
+    """A gap that must be shown to be above 0 before a claim's effect can show."""
+
+    says: str = ""  # The precondition in words.
+
+
+class Claim(Gap):
+    """The statement that a gap is above 0, or with a `margin` that it is close to 0."""
+
+    enabled: bool = True
+    minus: Gap | None = None  # A second gap to subtract. The claim is then that the first gap is the larger.
+    margin: PositiveFloat | None = None  # If it is set, the claim is that the gap lies between -margin and +margin.
+    needs: list[Precondition] = []
+    # "paper" is the paper's statement on its metric, and "mechanism" its explanation on a measurement of ours.
+    kind: Literal["", "paper", "mechanism", "own"] = ""
+    question: Literal["", "memory", "span", "k", "attention-length", "lstm"] = ""
     paper_column: str = ""  # The column in which the paper makes this claim, if the paper has no `column`.
     paper_rows: list[str] = []  # The paper's names for `better` and `worse`, if our labels differ from them.
     says: str = ""  # The claim in words, for the scoreboard.
     remark: str = ""  # A remark that the scoreboard prints beside the claim, whatever the verdict.
     # If the claim is a control, the verdict that is known to be right.
     control: Literal["", "holds", "reversed", "unresolved"] = ""
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """The claim's own gap, followed by the one that is subtracted from it, if there is one."""
+        return [self, self.minus.completed_from(self)] if self.minus else [self]
+
+    @property
+    def preconditions(self) -> list[Precondition]:
+        return [precondition.completed_from(self) for precondition in self.needs]
+
+    @property
+    def rows(self) -> set[str]:
+        """All rows that its verdict rests on."""
+        return {row for gap in (*self.gaps, *self.preconditions) for row in (gap.better, gap.worse)}
 
 
 class Range(Frozen):
@@ -366,6 +425,7 @@ class Study(Training):
     tokenizer: TokenizerConfig = TokenizerConfig()
     probes: ProbesConfig = ProbesConfig()
     columns: list[str] = []  # More columns: figures on held-out text, or ones that an evaluator offers.
+    slices: dict[str, Slice] = {}  # More columns, by their headings.
     paste_columns: list[str] = []  # The columns of the table that is ready to paste, in order. The default is all.
     scales: dict[Name, Scale] = {}  # Smallest first. The study's own table is that of the last.
     tasks: list[str] = []

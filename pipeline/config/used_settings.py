@@ -39,6 +39,7 @@ def pretraining_settings(config: PretrainConfig, model: ModelConfig) -> dict[str
         unused.add("short_start")
     unused |= unused_by_optimiser(config)
     values = config.model_dump() | {"reuse": reuse_length(config), "perm_size": config.perm_size or "each half"}
+    values["scored_targets"] = config.scored_targets or "all"
     values["options"] = options_in_use(config)
     return flatten({"pretrain": {name: value for name, value in values.items() if name not in unused}})
 

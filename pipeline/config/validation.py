@@ -131,6 +131,8 @@ def _check_encoder_window(config: PretrainConfig, key: str) -> None:
     targets = targets_per_half(config)
     require(any(targets), f"{key}.k", f"leaves no target. Lower it to {config.length} or less.")
     require(targets[1] <= rest - 3, f"{key}.k", "asks for more targets than A and B have tokens. Raise it.")
+    problem = f"is more than the targets that pretrain.k gives. The nearest valid value is {sum(targets)}."
+    require((config.scored_targets or 0) <= sum(targets), f"{key}.scored_targets", problem)
     if config.perm_size:
         measure = "the common measure of the reused tokens and the rest"
         _check_divides(config.perm_size, f"{key}.perm_size", math.gcd(reused, rest), measure)

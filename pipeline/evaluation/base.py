@@ -33,6 +33,16 @@ class JobRequest(NamedTuple):
     pretrained: Pretrained
     data: Path  # the folder of the unit's task, or else that of the held-out text
 
+    @property
+    def training_text(self) -> dict[str, Any]:
+        """The arguments with which a job can fit the bigram baseline. A released model has none.
+
+        They need not be in the job's identity, because the weights follow from them.
+        """
+        if self.plan.released:
+            return {}
+        return {"tokens": self.plan.folders.training_data(self.plan.own_data)["tokens"].resolve(), "seed": self.seed}
+
 
 @dataclass(frozen=True)
 class JobSpec:

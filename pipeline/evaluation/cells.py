@@ -9,7 +9,7 @@ from pipeline.evaluation.measurement import Measurement
 # The columns of results.csv. A table's own CSV file has more.
 FIELDS = [
     *("table", "row", "column", "value", "low", "high"),
-    *("seeds", "examples", "unit", "protocol", "flags", "published"),
+    *("seeds", "examples", "unit", "protocol", "flags", "published", "baseline", "baseline_name"),
 ]
 
 
@@ -23,6 +23,7 @@ FLAGS = {
     "probe": Flag("", "one of this project's own tasks"),
     "in-domain": Flag("i", "in-domain, not zero-shot: the model was pretrained on this benchmark's training text"),
     "at-chance": Flag("c", "not told apart from chance"),
+    "at-floor": Flag("w", "not shown to beat the best trivial baseline"),
     "not-learnt": Flag("n", "a seed's pretraining did not clearly beat the unigram model"),
     "truncated": Flag("t", "some examples were cut to fit"),
     "simplified": Flag("l", "the tokenizer does not spell the text exactly, so an easier one was scored"),
@@ -47,7 +48,12 @@ class Cell:
     @property
     def flags(self) -> list[str]:
         measurement = self.measurement
-        from_interval = {"at-chance": measurement.at_chance, "no-spread": measurement.without_spread}
+        at_chance = measurement.at_chance
+        from_interval = {
+            "at-chance": at_chance,
+            "at-floor": not at_chance and measurement.at_floor,
+            "no-spread": measurement.without_spread,
+        }
         return [flag for flag in FLAGS if flag in measurement.flags or from_interval.get(flag)]
 
     @property
@@ -85,4 +91,6 @@ class Cell:
             "run": self.run,
             "by_seed": ";".join(f"{seed}:{figure:.5g}" for seed, figure in by_seed),
             "jobs": ";".join(measurement.jobs),
+            "baseline": measurement.floor_figure,
+            "baseline_name": measurement.floor.name if measurement.floor else "",
         }

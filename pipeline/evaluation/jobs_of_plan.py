@@ -117,7 +117,7 @@ def write_results(plan: EvaluatePlan, models: Models, outputs: list[JobOutput], 
         record = fresh_folder(folder / PRETRAINING.path(seed))
         for file in model.glob("*.json"):
             shutil.copyfile(file, record / file.name)
-    tasks = [*plan.tasks, HELD_OUT] if plan.perplexities or plan.columns else plan.tasks
+    tasks = [*plan.tasks, HELD_OUT] if plan.perplexities or plan.columns or plan.slices else plan.tasks
     write_json(
         folder / "tasks.json", {task: read_json(plan.folders.work / "tasks" / task / "about.json") for task in tasks}
     )

@@ -4,10 +4,12 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pipeline.evaluation.baselines import BASELINE_PREFIX
 from pipeline.evaluation.metrics import Metric
 from pipeline.evaluation.statistics import Scores, beats, combine, interval, measure
 
@@ -17,6 +19,26 @@ def scores_of(metric: Metric, tables: list[pd.DataFrame], examples: str) -> Scor
     assert metric.values
     values = np.stack([metric.values(table) for table in tables])
     return measure(values, tables[0].group.to_numpy(), metric.aggregate, examples)
+
+
+def baseline_scores(metric: Metric, tables: list[pd.DataFrame], examples: str, column: str) -> dict[str, Scores]:
+    """Score each baseline that every seed's table has, by putting its values in the place of the model's `column`."""
+    shared = [name for name in tables[0] if name.startswith(BASELINE_PREFIX) and all(name in t for t in tables)]
+    scores = {}
+    for name in shared:
+        as_a_model = [table.assign(**{column: table[name]}) for table in tables]
+        scores[name.removeprefix(BASELINE_PREFIX)] = scores_of(metric, as_a_model, examples)
+    return scores
+
+
+class Floor(NamedTuple):
+    """The best trivial baseline of a measurement."""
+
+    name: str
+    scores: Scores
+
+
+CHANCE = "chance"  # the name of the baseline that ignores the input
 
 
 @dataclass(frozen=True)
@@ -32,6 +54,8 @@ class Measurement:
     counted: str = "examples"  # what `examples` counts
     remark: str = ""  # for a footnote on its column
     chance: float = math.nan
+    baselines: dict[str, Scores] = field(default_factory=dict)  # by name, fitted on what each seed was trained on
+    lacks_baselines: bool = False  # its jobs were stored without the baselines that such a job fits today
     truncated: float = 0  # the share of the examples that were cut to fit
     collapsed_seeds: list[str] = field(
         default_factory=list
@@ -50,6 +74,30 @@ class Measurement:
             return False
         direction = self.metric.direction
         return not beats(self.scores * direction, np.arange(len(self.seeds)), self.chance * direction)
+
+    @cached_property
+    def floor(self) -> Floor | None:
+        floors = [Floor(name, scores) for name, scores in self.baselines.items()]
+        if not math.isnan(self.chance):
+            floors.insert(0, Floor(CHANCE, Scores(np.full(len(self.seeds), self.chance), {})))
+        return max(floors, key=lambda floor: floor.scores.mean * self.metric.direction, default=None)
+
+    @property
+    def floor_figure(self) -> float:
+        if not self.floor:
+            return math.nan
+        return math.exp(self.floor.scores.mean) if self.metric.logarithmic else self.floor.scores.mean
+
+    @property
+    def lead_over_floor(self) -> Scores | None:
+        """Its paired gap to the best trivial baseline, which is above 0 where the model does better."""
+        return (self.scores - self.floor.scores) * self.metric.direction if self.floor else None
+
+    @property
+    def at_floor(self) -> bool:
+        """Whether its interval fails to show that it is better than the best trivial baseline."""
+        lead = self.lead_over_floor
+        return lead is not None and not beats(lead, np.arange(len(self.seeds)), 0)
 
     @cached_property
     def _interval(self) -> tuple[float, float]:
@@ -131,8 +179,14 @@ def average(parts: list[Measurement], names: list[str]) -> Measurement:
         unit=first.metric.unit if len({metric.unit for metric in metrics}) == 1 else "score",
         bounds=(min(metric.bounds[0] for metric in metrics), max(metric.bounds[1] for metric in metrics)),
     )
+    weights, floors = [1 / len(parts)] * len(parts), [part.floor for part in parts if part.floor]
+    baselines = {}
+    if len(floors) == len(parts) and any(part.baselines for part in parts):
+        baselines["each part's best"] = combine([floor.scores for floor in floors], weights)
     return Measurement(
-        scores=combine([part.scores for part in parts], [1 / len(parts)] * len(parts)),
+        scores=combine([part.scores for part in parts], weights),
+        baselines=baselines,
+        lacks_baselines=any(part.lacks_baselines for part in parts),
         metric=metric,
         seeds=first.seeds,
         examples=examples,

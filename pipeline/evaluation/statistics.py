@@ -6,7 +6,7 @@ and groups are independent. In shapes, S counts the seeds, N the examples and G 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -181,9 +181,27 @@ def judge(difference: Scores) -> Comparison:
     return Comparison(difference.mean, low, high, _p_value(difference), verdict)
 
 
-def _p_value(difference: Scores) -> float:
-    """Return the alpha at which the interval of the difference just touches zero."""
-    gap = abs(difference.mean)
+def judge_tie(difference: Scores, margin: float) -> Comparison:
+    """Return the verdict on the claim that the difference lies between -margin and +margin.
+
+    It holds if the whole interval does, and is reversed if none of the interval does.
+    """
+    comparison = judge(difference)
+    if comparison.verdict == "withheld":
+        return comparison
+    verdict: Verdict
+    if -margin < comparison.low and comparison.high < margin:
+        verdict = "holds"
+    elif comparison.low > margin or comparison.high < -margin:
+        verdict = "reversed"
+    else:
+        verdict = "unresolved"
+    return replace(comparison, p_value=_p_value(difference, margin), verdict=verdict)
+
+
+def _p_value(difference: Scores, margin: float = 0) -> float:
+    """Return the alpha at which the interval of the difference just touches zero, or the nearer end of a margin."""
+    gap = abs(abs(difference.mean) - margin)
     variances, degrees_of_freedom = _variance_components(difference)
     half_width_at = partial(_half_width, variances, degrees_of_freedom)
     if gap <= half_width_at(1):

@@ -11,7 +11,7 @@ from pipeline.common.errors import UserError
 from pipeline.config.catalogue.entries import Column, Task
 from pipeline.config.plans import EvaluatePlan, EvalUnit
 from pipeline.evaluation.base import Evaluator, LoggedValue
-from pipeline.evaluation.measurement import Measurement, scores_of
+from pipeline.evaluation.measurement import Measurement, baseline_scores, scores_of
 from pipeline.evaluation.metrics import examples_of, metric_of, score
 from pipeline.evaluation.results import Results
 from pipeline.evaluation.statistics import Scores, beats
@@ -23,6 +23,7 @@ ROWS, LAYERS = "rows", "layers"  # the kinds of unit: a cell of the table, or a 
 
 class TaskEvaluator(Evaluator):
     task_kinds: tuple[str, ...] = ()  # it evaluates a row's tasks of these kinds
+    fits_baselines = False  # whether its job stores the predictions of trivial baselines beside the model's
     uses_transfer = True  # whether `finetune.transfer` says how much of the pretrained model it gets
 
     def units(self, plan: EvaluatePlan) -> list[EvalUnit]:
@@ -84,6 +85,7 @@ class TaskEvaluator(Evaluator):
 
         measured = metric_of(spec)
         scores = scores_of(measured, tables, f"{unit.task} {spec.subset}")
+        baselines = baseline_scores(measured, tables, f"{unit.task} {spec.subset}", "prediction")
         chance = measured.chance_level(first, task)
         pretrained = not self.uses_transfer or plan.finetune_of(unit).transfer != "none"
         collapsed, failed = self.failures(scores * measured.direction, tables, chance * measured.direction, pretrained)
@@ -108,6 +110,8 @@ class TaskEvaluator(Evaluator):
             flags=results.seed_flags(run, unit) | {flag for flag, raised in flags.items() if raised},
             jobs=job_keys(folders),
             chance=chance,
+            baselines=baselines,
+            lacks_baselines=self.fits_baselines and not baselines,
             truncated=float(first.truncated.mean()),
             collapsed_seeds=[f"seed {seeds[n]} on {column}" for n in collapsed],
             seeds_at_chance=[f"seed {seeds[n]} on {column}" for n in failed],

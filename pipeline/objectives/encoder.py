@@ -7,7 +7,7 @@ A batch has these entries, for B rows of T tokens with P targets each:
     order [B, T]      each token's rank in the factorisation order
     backwards [B]     whether the row's text is reversed
     places [B, P]     the positions of the targets
-    targets [B, P]    the original tokens at those positions
+    targets [B, P]    the original tokens at those positions, or IGNORE_INDEX for one that is not scored
     continues [B]     whether the row continues the previous batch, so that its memory applies
     near [B]          only during `short_start`: how far a token may attend to either side
     follows [B]       only with next-sentence prediction: whether B follows A in the corpus
@@ -26,13 +26,18 @@ from pipeline.data.tokens import TokenStore
 from pipeline.models.attention_inputs import Memory
 from pipeline.models.base import LanguageModel
 from pipeline.models.encoder import Encoder, EncoderInput
-from pipeline.objectives.base import Batch, Objective
+from pipeline.objectives.base import IGNORE_INDEX, Batch, Objective
 from pipeline.objectives.targets import choose_targets
 
 
 def first_position(mask: Tensor) -> Tensor:
     """Return the position [B, 1] of the first true entry in each row of `mask` [B, T]."""
     return mask.long().argmax(1, keepdim=True)
+
+
+def is_in_second_half(tokens: Tensor, reuse: int) -> Tensor:
+    """Return 0 for each of the first `reuse` tokens of each row, and 1 for the others."""
+    return (torch.arange(tokens.size(1), device=tokens.device) >= reuse).long().expand_as(tokens)
 
 
 class EncoderObjective(Objective):
@@ -46,7 +51,8 @@ class EncoderObjective(Objective):
         self.config = config
         self.seed = seed
         self.vocabulary = len(store.counts)  # without the special tokens
-        self.starts_word = np.pad(store.opens_word, (0, len(self.pairs.specials)))  # by token id
+        may_start_span = store.opens_word | (not config.word_starts)
+        self.starts_word = np.pad(may_start_span, (0, len(self.pairs.specials)))  # by token id
         # This is 0 in the first half and 1 in the second. The order must keep the first half from seeing the second,
         # whose text comes again in the next window: otherwise the memory would leak that window's targets.
         self.half_index = (np.arange(config.length) >= reuse_length(config)).astype(np.int64)
@@ -58,10 +64,13 @@ class EncoderObjective(Objective):
         raise NotImplementedError
 
     @staticmethod
-    def predict_gap(model: Encoder, tokens: Tensor, lengths: Tensor, gap: Tensor) -> Tensor:
+    def predict_gap(
+        model: Encoder, tokens: Tensor, lengths: Tensor, gap: Tensor, reuse: int = 0, memory: Memory | None = None
+    ) -> Tensor:
         """Return the state [B, D] that predicts the first token of each row's gap from the tokens outside the gap.
 
-        `gap` [B, T] is true for the tokens to hide.
+        `gap` [B, T] is true for the tokens to hide. To read a window as in training, give its `memory`, and the length
+        of its first half as `reuse`.
         """
         raise NotImplementedError
 
@@ -80,7 +89,7 @@ class EncoderObjective(Objective):
             "order": order,
             "backwards": self.pairs.backwards,
             "places": positions,
-            "targets": pair.tokens[rows, positions],
+            "targets": self._without_unscored(pair.tokens[rows, positions], step),
             "continues": np.full(B, self.pairs.streams.continues(step)),
         }
         short_start_steps = self.config.short_start * self.config.steps
@@ -90,6 +99,13 @@ class EncoderObjective(Objective):
         elif self.config.next_sentence:  # this starts only afterwards, because CLS must see the whole text
             arrays["follows"] = pair.follows
         return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+    def _without_unscored(self, targets: np.ndarray, step: int) -> np.ndarray:
+        """Keep a random `scored_targets` of each row's targets [B, P], so that K changes only how much is hidden."""
+        if not self.config.scored_targets:
+            return targets
+        ranks = np.random.default_rng(derive_seed(self.seed, "scored targets", step)).random(targets.shape).argsort(1)
+        return np.where(ranks < self.config.scored_targets, targets, IGNORE_INDEX)
 
     def held_out_batch(self, step: int) -> Batch:
         """Return a batch without the next-sentence loss and without a limit on attention."""
@@ -124,6 +140,6 @@ class EncoderObjective(Objective):
             logits = model.next_sentence(model.pooler(states[:, 0]))
             next_sentence_loss = F.cross_entropy(logits, batch["follows"].long(), reduction="sum")
             # The caller divides by the number of targets. This factor makes the result the sum of two mean losses.
-            targets_per_row = target_positions.size(1)
+            targets_per_row = self.config.scored_targets or target_positions.size(1)
             loss = loss + targets_per_row * next_sentence_loss
         return loss, memory

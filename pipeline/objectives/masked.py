@@ -3,9 +3,10 @@
 import numpy as np
 from torch import Tensor
 
+from pipeline.models.attention_inputs import Memory
 from pipeline.models.encoder import Encoder, EncoderInput
 from pipeline.objectives.base import IGNORE_INDEX, Batch
-from pipeline.objectives.encoder import EncoderObjective, first_position
+from pipeline.objectives.encoder import EncoderObjective, first_position, is_in_second_half
 
 
 class Masked(EncoderObjective):
@@ -31,7 +32,9 @@ class Masked(EncoderObjective):
         return batch | {"targets": batch["targets"].masked_fill(not_masked, IGNORE_INDEX)}
 
     @staticmethod
-    def predict_gap(model: Encoder, tokens: Tensor, lengths: Tensor, gap: Tensor) -> Tensor:
-        text = EncoderInput(tokens.masked_fill(gap, model.specials.mask), lengths)
-        states, _ = model.encode(text, content=first_position(gap))
+    def predict_gap(
+        model: Encoder, tokens: Tensor, lengths: Tensor, gap: Tensor, reuse: int = 0, memory: Memory | None = None
+    ) -> Tensor:
+        text = EncoderInput(tokens.masked_fill(gap, model.specials.mask), lengths, is_in_second_half(tokens, reuse))
+        states, _ = model.encode(text, content=first_position(gap), memory=memory)
         return states[:, 0]

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from pipeline.config.window import reuse_length
+from pipeline.models.attention_inputs import Memory
 from pipeline.models.encoder import Encoder, EncoderInput
-from pipeline.objectives.encoder import EncoderObjective, first_position
+from pipeline.objectives.encoder import EncoderObjective, first_position, is_in_second_half
 
 
 class Permutation(EncoderObjective):
@@ -43,11 +44,15 @@ class Permutation(EncoderObjective):
         return 1 + block * block_size + permutations[:, index_in_block]
 
     @staticmethod
-    def predict_gap(model: Encoder, tokens: Tensor, lengths: Tensor, gap: Tensor) -> Tensor:
-        # The context comes first, then SEP and CLS, then the gap. As in training, the context sees no SEP or CLS.
+    def predict_gap(
+        model: Encoder, tokens: Tensor, lengths: Tensor, gap: Tensor, reuse: int = 0, memory: Memory | None = None
+    ) -> Tensor:
+        # The halves come first, then SEP and CLS, then the gap. As in training, the context sees no SEP or CLS.
         is_special = tokens >= model.specials.sep
-        order = torch.where(gap, 2, 0) + torch.where(is_special, 1, 0)
+        order = is_in_second_half(tokens, reuse) + torch.where(gap, 2, 0) + torch.where(is_special, 1, 0)
         target = first_position(gap)
         no_positions = target[:, :0]
-        states, _ = model.encode(EncoderInput(tokens, lengths, order), content=no_positions, query=target)
+        states, _ = model.encode(
+            EncoderInput(tokens, lengths, order), content=no_positions, query=target, memory=memory
+        )
         return states[:, 0]

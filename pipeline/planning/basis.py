@@ -46,7 +46,7 @@ def _study_settings(profile: Profile, plan: ReportPlan) -> dict[str, Any]:
     """Return a study's settings without the claims' wording, and without defaults, so new settings stale nothing."""
     # Each run has its own complete `model`, `pretrain` and `finetune`.
     left_out: dict[str, Any] = dict.fromkeys(("model", "pretrain", "finetune"), True)
-    left_out["claims"] = {"__all__": {"says", "remark"}}
+    left_out["claims"] = {"__all__": {"says", "remark", "kind", "question"}}
     top_level: dict[str, Any] = {"pilot": True, "threads": True, "compute": {"precision"}}
     tasks = {name: task for name, task in profile.tasks.items() if name in plan.tasks}
     return profile.model_dump(exclude_defaults=True, include=top_level) | {

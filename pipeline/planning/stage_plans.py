@@ -147,7 +147,7 @@ def _tasks_plan(profile_name: str, profile: Profile, name: str) -> plans.TasksPl
         own_fingerprints=fingerprints,
         plugins=plugins,
         probes=study.probes,
-        held_out=bool(perplexity_columns(layout_of(study)) or study.columns),
+        held_out=bool(perplexity_columns(layout_of(study)) or study.columns or study.slices),
         characters=study.perplexity.characters,
         line_ends=corpus_of(study.corpus).line_ends,
         pilot=profile.pilot,
@@ -274,6 +274,7 @@ def evaluate_plan(profile_name: str, profile: Profile, name: str) -> plans.Evalu
         rows={key: _row_plan(profile, study, key) for key, row in study.rows.items() if row.run == name},
         tasks=in_trained_form(tasks_of(profile, study, _table_tasks(study) + study.zero_shot.tasks), corpus),
         columns=study.columns,
+        slices=study.slices,
         zero_shot=study.zero_shot,
         prompting=study.prompting,
         released=run.released,
@@ -310,7 +311,7 @@ def _row_plan(profile: Profile, study: Study, name: str) -> plans.RowPlan:
         clamp = max(1, round(scoring.clamp_ratio * trained))
     # The papers' own perplexities slide their window by one token, which costs many times more.
     is_papers = perplexity_columns(layout_of(study.model_copy(update={"columns": []})))
-    if not is_papers and study.columns and "stride" not in scoring.model_fields_set:
+    if not is_papers and (study.columns or study.slices) and "stride" not in scoring.model_fields_set:
         scoring = scoring.model_copy(update={"stride": max(trained, *scoring.lengths, 2) // 2})
     return plans.RowPlan(
         finetune=row_finetune(profile, row),

@@ -153,6 +153,8 @@ def _settings_used(stated: Profile, sweep: Sweep, runs: list[str], key: str) -> 
     }
     if sweep.column in study.columns:
         of_study["columns"] = [sweep.column]
+    if sweep.column in study.slices:
+        of_study["slices"] = {sweep.column: study.slices[sweep.column].model_dump(exclude_unset=True)}
     settings = stated.model_dump(include={"seeds", "pilot", "threads"}) | {
         "compute": {"precision": stated.compute.precision},
         "studies": {sweep.study: of_study},

@@ -4,11 +4,11 @@ import re
 import unicodedata
 
 from pipeline.common.errors import UserError, one_of, require
+from pipeline.common.files import file_stem
 from pipeline.config import registry
 from pipeline.config.catalogue import catalogue
 from pipeline.config.columns import (
     column_metrics,
-    comparable_columns,
     evaluator_columns,
     known_tasks,
     layout_of,
@@ -25,10 +25,11 @@ from pipeline.config.papers import HELD_OUT_COLUMNS, PACKAGED, SIZE_COLUMNS, pap
 from pipeline.config.plans import HELD_OUT
 from pipeline.config.plugins import RECORD_TABLES, read_plugins
 from pipeline.config.profiles import profile_names
-from pipeline.config.settings import NAME, Claim, CorpusConfig, Params, Profile, Run, Study, TokenizerConfig, UserTask
+from pipeline.config.settings import NAME, CorpusConfig, Params, Profile, Run, Study, TokenizerConfig, UserTask
 from pipeline.config.validation import check_run
 from pipeline.evaluation.base import evaluators
 from pipeline.evaluation.metrics import metric
+from pipeline.planning.claim_checks import check_claim
 
 # These folders lie beside those of the studies.
 RESERVED_NAMES = {"plan", "sweeps", "metrics", "plots", "summary", "measurements"}
@@ -92,11 +93,12 @@ def check_profile(profile: Profile) -> None:
             _check_tokenizer(study.tokenizer, f"{key}.tokenizer")
             _check_tasks(profile, study, key)
             _check_rows(profile, name)
+            _check_slice_names(profile, study, key)
             _check_paste_columns(profile, study, key)
             for evaluator in evaluators():
                 evaluator.check(profile, name)
             for claim_name, claim in study.claims.items():
-                _check_claim(profile, name, claim_name, claim)
+                check_claim(profile, name, claim_name, claim)
 
 
 def _check_plugins(profile: Profile) -> None:
@@ -176,6 +178,20 @@ def _check_paper(study: Study, key: str) -> None:
         one_of(column, valid, f"An entry of {key}.columns", "a figure on held-out text or a column of an evaluator")
 
 
+def _check_slice_names(profile: Profile, study: Study, key: str) -> None:
+    if not study.slices:
+        return
+    layout = layout_of(study.model_copy(update={"slices": {}}))
+    taken = _known_columns() | {*known_tasks(profile), *SIZE_COLUMNS, *layout.tables[layout.ablation].columns}
+    taken |= {as_printed(task.title) for task in user_tasks(profile).values() if task.title}
+    stems = {file_stem(name) for name in taken}  # DVC's metrics tell columns apart by these
+    for name in study.slices:
+        require(file_stem(name), f"{key}.slices", f"has the name '{name}', which needs a letter or a digit.")
+        problem = "reads like another column or task. Give it a name of its own."
+        require(file_stem(name) not in stems, f"{key}.slices.{name}", problem)
+        stems.add(file_stem(name))
+
+
 def _check_paste_columns(profile: Profile, study: Study, key: str) -> None:
     tasks = tasks_of(profile, study, study.tasks + study.optional_tasks)
     valid = {*SIZE_COLUMNS, *tasks, *column_metrics(tasks, layout_of(study))}
@@ -218,7 +234,7 @@ def _check_tasks(profile: Profile, study: Study, key: str) -> None:
         for name in names:
             one_of(name, valid, f"An entry of {key}.{setting}", what)
             require(names.count(name) == 1, f"{key}.{setting}", f"lists '{name}' twice.")
-    has_a_column = study.tasks or study.columns or perplexity_columns(layout_of(study))
+    has_a_column = study.tasks or study.columns or study.slices or perplexity_columns(layout_of(study))
     require(
         has_a_column, f"{key}.tasks", "is empty. Name a task such as word-order, or set `columns: [held-out loss]`."
     )
@@ -246,35 +262,3 @@ def _check_rows(profile: Profile, name: str) -> None:
     require(len(set(lengths.values())) == 1, f"{key}.rows", problem)
     if study.layer_transfer.tasks:
         one_of(study.layer_transfer.row, study.rows, f"{key}.layer_transfer.row", "an enabled row")
-
-
-def _check_claim(profile: Profile, study_name: str, name: str, claim: Claim) -> None:
-    study, key = profile.studies[study_name], f"studies.{study_name}.claims.{name}"
-    layout = layout_of(study)
-    one_of(claim.better, study.rows, f"{key}.better", "an enabled row")
-    one_of(claim.worse, study.rows, f"{key}.worse", "an enabled row")
-    what = "a column that the study fills"
-    if name in paper_folders()[study.paper].claims.get(study_name, {}):
-        what += " (the paper brings this claim; in params.yaml, give it another `column` or `enabled: false`)"
-    one_of(claim.column, comparable_columns(tasks_of(profile, study, study.tasks), layout), f"{key}.column", what)
-    sides = [(claim.better, claim.column), (claim.worse, claim.worse_column or claim.column)]
-    require(sides[0] != sides[1], key, "compares a row with itself.")
-
-    perplexities = perplexity_columns(layout)
-    if claim.worse_column:
-        unit = perplexities[claim.column].unit if claim.column in perplexities else None
-        alike = [column for column in perplexities if perplexities[column].unit == unit]
-        one_of(claim.worse_column, alike, f"{key}.worse_column", "a perplexity in the unit of `column`")
-    for row_name, column in sides:
-        if column in perplexities and perplexities[column].at == "longer":
-            row = study.rows[row_name]
-            trained = profile.runs[row.run].trained_length
-            has_longer = max(row_scoring(study, row).lengths, default=0) > trained
-            require(has_longer, key, f"needs one of perplexity.lengths above {trained}, for {row_name}.")
-
-    if claim.paper_rows:
-        require(len(claim.paper_rows) == 2, f"{key}.paper_rows", "must name the better row and the worse one.")
-        layout = paper(study.paper)  # those rows are in the paper's own ablation table
-    if claim.paper_column:
-        valid = layout.tables[layout.ablation].columns
-        one_of(claim.paper_column, valid, f"{key}.paper_column", f"a column of {layout.ablation}")

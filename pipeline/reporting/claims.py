@@ -3,7 +3,7 @@
 A claim says that one row beats another in one column. `judge_claim` pairs the two rows seed by seed and example by
 example. The claim holds if the 95% interval of their gap lies above 0, is reversed if it lies below 0, and is
 otherwise unresolved; `statistics.judge` computes that interval. A claim gets no verdict in the cases of
-`why_withheld`, or if the rows' tokenizers differ.
+`why_withheld`, if the rows' tokenizers differ, or if one of its preconditions is not met.
 """
 
 import math
@@ -17,18 +17,21 @@ from pipeline.config.catalogue import catalogue
 from pipeline.config.columns import column_metrics, column_of
 from pipeline.config.papers import paper
 from pipeline.config.plans import ReportPlan
-from pipeline.config.settings import Claim
-from pipeline.evaluation.measurement import Measurement
+from pipeline.config.settings import Claim, Gap, Precondition
+from pipeline.evaluation.measurement import CHANCE, Measurement
 from pipeline.evaluation.metrics import Metric, metric
 from pipeline.evaluation.results import NotMeasured, Results
-from pipeline.evaluation.statistics import Scores, combine, judge, seeds_needed
+from pipeline.evaluation.statistics import Scores, combine, judge, judge_tie, seeds_needed
 from pipeline.reporting.published import published
 
 # The columns of claims.csv. verdicts.csv has every field of a ClaimResult.
 FIELDS = [
     *("claim", "table", "column", "better", "worse", "difference", "low", "high"),
-    *("p_value", "p_adjusted", "verdict", "published_difference"),
+    *("p_value", "p_adjusted", "verdict", "published_difference", "kind", "question"),
 ]
+NOT_TESTABLE = "not testable"  # the verdict on a claim whose precondition is not met
+WITHOUT_VERDICT = ("not run", "withheld", NOT_TESTABLE)
+NO_GAP = Scores(np.array([math.nan]), {})
 WITHHOLDING_FLAGS = {
     "diverged": "a seed diverged",
     "not-learnt": "a run did not clearly beat the unigram model, so it needs more steps or another learning rate",
@@ -54,7 +57,7 @@ class ClaimResult:
     published_difference: float  # the paper's gap in the same column, if it has one
     says: str
     control: str  # the verdict that is known to be right, if the claim is a control
-    reason: str = ""  # why the verdict is withheld
+    reason: str = ""  # why the verdict is withheld, or the claim is not testable
     form: str  # the kind of metric, such as "score" or "perplexity"
     paper_column: str  # the nearest column in which the paper gives a gap
     paper_gap: float  # the paper's gap in `paper_column`
@@ -69,6 +72,16 @@ class ClaimResult:
     higher_is_better: bool
     subset_note: str = ""  # says so if a setting left some of the task's data out
     trend: str = ""  # if the study has scales, whether the gap grows, lasts or fades
+    kind: str  # "paper", "mechanism", "own" or "control"
+    question: str = ""
+    minus: str = ""  # in words, the gap that is subtracted, if the claim is a contrast
+    margin: float = math.nan  # if the claim is that the rows tie, the widest gap that counts as none
+    preconditions: str = ""  # each in words, with its gap and whether it is met
+
+
+def judged_on(claim: ClaimResult) -> str:
+    """Return a claim's column, and what is subtracted from the gap there."""
+    return f"{claim.column}, less {claim.minus}" if claim.minus else claim.column
 
 
 def judge_claims(results: Results) -> list[ClaimResult]:
@@ -86,23 +99,28 @@ def judge_claims(results: Results) -> list[ClaimResult]:
 
 
 def judge_claim(results: Results, claim: Claim) -> ClaimResult:
-    """Compare a claim's two rows on the seeds that both have, and give a verdict unless one would mislead."""
+    """Compare a claim's rows on the seeds that they all have, and give a verdict unless one would mislead."""
     plan = results.plan
-    better, worse = measure_sides(results, claim)
-    figures = f"{better.figure()} vs {worse.figure()}"
-    shared_seeds = tuple(seed for seed in better.seeds if seed in worse.seeds)
-    if shared_seeds:
-        better, worse = measure_sides(results, claim, shared_seeds)
+    figures = " less ".join(" vs ".join(side.figure() for side in measure_sides(results, gap)) for gap in claim.gaps)
+    pairs = measure_paired(results, claim.gaps)
+    sides = [side for pair in pairs for side in pair]
+    better = sides[0]
+    gaps = gaps_of_claim(results, claim)
+    comparison = judge_tie(gaps, claim.margin) if claim.margin else judge(gaps)
 
-    gaps = paired_gaps(better, worse)
-    comparison = judge(gaps)
-    by_run = {plan.rows[claim.better].run: better, plan.rows[claim.worse].run: worse}
-    if tokenizers_differ(results, by_run):
-        reason = "the rows use different tokenizers, so their scores are not comparable"
-    else:
-        reason = why_withheld(better, worse)
-    verdict = "withheld" if reason else comparison.verdict
-    low, high = clip_interval(comparison.low, comparison.high, better.metric)
+    runs = [plan.rows[row].run for gap in claim.gaps for row in (gap.better, gap.worse)]
+    # Where the claim's own rows are compared again as a control, they need not be good.
+    has_other_rows = len({(gap.better, gap.worse) for gap in claim.gaps}) > 1
+    reasons = [why_withheld(*pairs[0]), *(why_withheld(*pair, needs_floor=has_other_rows) for pair in pairs[1:])]
+    if tokenizers_differ(results, dict(zip(runs, sides, strict=True))):
+        reasons.insert(0, "the rows use different tokenizers, so their scores are not comparable")
+    reason = next(filter(None, reasons), "")
+    verdict: str = "withheld" if reason else comparison.verdict
+    preconditions = [judge_precondition(results, precondition) for precondition in claim.preconditions]
+    unmet = [judged.says for judged in preconditions if judged.verdict != "holds"]
+    if unmet and not reason:
+        verdict, reason = NOT_TESTABLE, f'at this scale, its precondition "{unmet[0]}" is not met'
+    low, high = clip_interval(comparison.low, comparison.high, better.metric, len(pairs))
     return replace(
         claim_without_results(plan, claim),
         difference=comparison.difference,
@@ -113,25 +131,55 @@ def judge_claim(results: Results, claim: Claim) -> ClaimResult:
         reason=reason,
         form=better.metric.form,
         higher_is_better=better.metric.higher_is_better,
-        stand_in="stand-in" in better.flags | worse.flags,
+        stand_in=any("stand-in" in side.flags for side in sides),
         probe="probe" in better.flags,
-        seeds_needed=seeds_needed(gaps) if verdict == "unresolved" else math.nan,
-        runs=";".join(by_run),
-        by_seed=";".join(f"{seed}:{gap:.5g}" for seed, gap in zip(shared_seeds, gaps.seeds, strict=False)),
-        jobs=";".join(dict.fromkeys(better.jobs + worse.jobs)),
+        seeds_needed=seeds_needed(gaps) if verdict == "unresolved" and not claim.margin else math.nan,
+        runs=";".join(dict.fromkeys(runs)),
+        by_seed=";".join(f"{seed}:{gap:.5g}" for seed, gap in zip(shared_seeds(sides), gaps.seeds, strict=False)),
+        jobs=";".join(dict.fromkeys(job for side in sides for job in side.jobs)),
         figures=figures,
-        subset_note=better.subset_note or worse.subset_note,
+        subset_note=next((side.subset_note for side in sides if side.subset_note), ""),
+        preconditions="; ".join(map(_precondition_in_words, preconditions)),
     )
 
 
-def measure_sides(
-    results: Results, claim: Claim, seeds: tuple[int, ...] | None = None
-) -> tuple[Measurement, Measurement]:
-    column = column_of(claim.column, results.plan.tasks, results.plan.layout)
-    return results.row(claim.better, column, seeds), results.row(claim.worse, claim.worse_column or column, seeds)
+def measure_sides(results: Results, gap: Gap, seeds: tuple[int, ...] | None = None) -> tuple[Measurement, Measurement]:
+    column = column_of(gap.column, results.plan.tasks, results.plan.layout)
+    return results.row(gap.better, column, seeds), results.row(gap.worse, gap.worse_column or column, seeds)
 
 
-def why_withheld(better: Measurement, worse: Measurement) -> str:
+def shared_seeds(sides: list[Measurement]) -> tuple[int, ...]:
+    return tuple(seed for seed in sides[0].seeds if all(seed in side.seeds for side in sides))
+
+
+def measure_paired(results: Results, gaps: list[Gap]) -> list[tuple[Measurement, Measurement]]:
+    """Return both sides of each gap, on the seeds that all of them have. If they share none, each keeps its own."""
+    seeds = shared_seeds([side for gap in gaps for side in measure_sides(results, gap)])
+    return [measure_sides(results, gap, seeds or None) for gap in gaps]
+
+
+def gaps_of_claim(results: Results, claim: Claim) -> Scores:
+    """Return what a claim is judged on: its paired gaps, less those of its `minus`."""
+    pairs = measure_paired(results, claim.gaps)
+    if not shared_seeds([side for pair in pairs for side in pair]):
+        return NO_GAP
+    gaps, *subtracted = (paired_gaps(*pair) for pair in pairs)
+    return gaps - subtracted[0] if subtracted else gaps
+
+
+def judge_precondition(results: Results, precondition: Precondition) -> ClaimResult:
+    """Judge a precondition as if it were a claim. It is met if that holds."""
+    verdict = judge_claim(results, Claim(**precondition.model_dump()))
+    return replace(verdict, says=verdict.says or f"{verdict.better} beats {verdict.worse} in {verdict.column}")
+
+
+def _precondition_in_words(judged: ClaimResult) -> str:
+    outcome = "met" if judged.verdict == "holds" else "not met"
+    evidence = judged.reason or f"its gap is {judged.difference:+.3g} [{judged.low:+.3g}, {judged.high:+.3g}]"
+    return f'"{judged.says}" is {outcome}: {evidence}'
+
+
+def why_withheld(better: Measurement, worse: Measurement, needs_floor: bool = True) -> str:
     """Return why a gap between these two would mislead, or "" if it can be judged."""
     for flag, reason in WITHHOLDING_FLAGS.items():
         if flag in better.flags | worse.flags:
@@ -142,29 +190,31 @@ def why_withheld(better: Measurement, worse: Measurement) -> str:
         return "one seed"
     if failed := better.seeds_at_chance + worse.seeds_at_chance:
         return f"some seeds learnt and others did not ({failed[0]})"
-    if better.at_chance and worse.at_chance:
+    if needs_floor and better.at_chance and worse.at_chance:
         return "both rows are at chance"
     for seed, precisions in better.precisions.items():
         others = worse.precisions.get(seed)
         if precisions and others and precisions != others:
             return f"the rows were trained in different precisions (seed {seed}); set compute.precision"
-    return (
-        "every seed of a pretrained row gave a constant answer"
-        if better.all_seeds_constant or worse.all_seeds_constant
-        else ""
-    )
+    if better.all_seeds_constant or worse.all_seeds_constant:
+        return "every seed of a pretrained row gave a constant answer"
+    leader = max(better, worse, key=lambda side: side.scores.mean * side.metric.direction)
+    if needs_floor and leader.floor and leader.at_floor:
+        name = "chance" if leader.floor.name == CHANCE else f"a trivial baseline ({leader.floor.name})"
+        return f"the leading row is not shown to beat {name}"
+    return ""
 
 
 def paired_gaps(better: Measurement, worse: Measurement) -> Scores:
     """Return the gaps, which are positive where `better` wins. They are NaN if the rows share no seed."""
     if better.seeds != worse.seeds:
-        return Scores(np.array([math.nan]), {})
+        return NO_GAP
     return combine([better.scores, worse.scores], [better.metric.direction, -better.metric.direction])
 
 
-def clip_interval(low: float, high: float, measured: Metric) -> tuple[float, float]:
-    """Cut the interval of a gap to the widest gap that the metric allows."""
-    widest = measured.bounds[1] - measured.bounds[0]
+def clip_interval(low: float, high: float, measured: Metric, gaps: int = 1) -> tuple[float, float]:
+    """Cut the interval of a gap, or of a difference of two `gaps`, to the widest that the metric allows."""
+    widest = gaps * (measured.bounds[1] - measured.bounds[0])
     return float(np.clip(low, -widest, widest)), float(np.clip(high, -widest, widest))
 
 
@@ -190,6 +240,8 @@ def claim_without_results(plan: ReportPlan, claim: Claim) -> ClaimResult:
     paper_table = paper(plan.paper).ablation if claim.paper_rows else table
 
     def paper_gap(name: str) -> float:
+        if claim.minus:  # the paper's gap between the two rows is not what is judged
+            return math.nan
         figures = []
         for row, row_column in zip(claim.paper_rows or labels, (name, claim.worse_column or name), strict=True):
             printed_in, printed_as = plan.layout.place(paper_table, row_column)
@@ -201,7 +253,12 @@ def claim_without_results(plan: ReportPlan, claim: Claim) -> ClaimResult:
         return better - worse if measured.higher_is_better else worse - better
 
     paper_column = claim.paper_column if math.isnan(paper_gap(column)) else column
+    published_difference = paper_gap(paper_column if claim.paper_rows else column)
     return ClaimResult(
+        kind=kind_of(claim.control, claim.kind, published_difference, paper_gap(paper_column)),
+        question=claim.question,
+        minus=_subtracted_in_words(plan, claim),
+        margin=claim.margin or math.nan,
         table=table,
         column=f"{column} against {claim.worse_column}" if claim.worse_column else column,
         better=labels[0],
@@ -210,11 +267,36 @@ def claim_without_results(plan: ReportPlan, claim: Claim) -> ClaimResult:
         control=claim.control,
         form=_metric_of(plan, column).form,
         higher_is_better=_metric_of(plan, column).higher_is_better,
-        published_difference=paper_gap(paper_column if claim.paper_rows else column),
+        published_difference=published_difference,
         paper_column=paper_column,
         paper_gap=paper_gap(paper_column),
         paper_form=_metric_of(plan, paper_column).form,
     )
+
+
+def kind_of(control: str, stated: str, published_difference: float, paper_gap: float) -> str:
+    """Return a claim's kind. If it states none, that depends on whether, and in which column, the paper has its gap."""
+    if control:
+        return "control"
+    if stated:
+        return stated
+    if math.isnan(published_difference):
+        return "own" if math.isnan(paper_gap) else "mechanism"
+    return "paper"
+
+
+def _subtracted_in_words(plan: ReportPlan, claim: Claim) -> str:
+    """Name only that in which the subtracted gap differs from the claim's own."""
+    if not claim.minus:
+        return ""
+    gap, words = claim.minus.completed_from(claim), "the gap"
+    if (gap.better, gap.worse) != (claim.better, claim.worse):
+        better, worse = plan.rows[gap.better].label, plan.rows[gap.worse].label
+        words += f" of {better}" if better == worse else f" of {better} over {worse}"
+    if (gap.column, gap.worse_column) != (claim.column, claim.worse_column):
+        column = column_of(gap.column, plan.tasks, plan.layout)
+        words += f" in {column} against {gap.worse_column}" if gap.worse_column else f" in {column}"
+    return words
 
 
 def _metric_of(plan: ReportPlan, column: str) -> Metric:

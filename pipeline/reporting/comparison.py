@@ -40,7 +40,8 @@ def compare_rows(study: str, first: str, second: str, column: str) -> dict[str, 
     record = {
         key: None if isinstance(verdict[key], float) and math.isnan(verdict[key]) else verdict[key] for key in SHOWN
     }
-    declared = [(c.better, c.worse, column_of(c.column, plan.tasks, plan.layout)) for c in plan.claims.values()]
+    plain = [c for c in plan.claims.values() if not (c.worse_column or c.minus or c.margin)]
+    declared = [(c.better, c.worse, column_of(c.column, plan.tasks, plan.layout)) for c in plain]
     return record | {"exploratory": (better, worse, column) not in declared}
 
 

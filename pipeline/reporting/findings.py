@@ -1,7 +1,7 @@
 """The sentences with which a report opens."""
 
 from pipeline.evaluation.results import Results
-from pipeline.reporting.claims import ClaimResult
+from pipeline.reporting.claims import WITHOUT_VERDICT, ClaimResult, judged_on
 from pipeline.reporting.scales import AcrossScales
 from pipeline.reporting.sizes import uneven_in_words
 from pipeline.reporting.verdict_text import our_gap, seeds_in_words, verdict_sentence
@@ -17,12 +17,14 @@ def findings(results: Results, verdicts: list[ClaimResult], scaled: list[AcrossS
         sentences = [f"At the scale {results.scale}:" if results.scale else "", verdict_sentence(verdict)]
         if verdict.control:
             sentences.append(f"This is a control, whose verdict should be {verdict.control}.")
-        if verdict.verdict not in ("not run", "withheld"):
-            sentences.append(f"The gap in {verdict.column} is {our_gap(verdict, most_digits=3)}.")
+        if verdict.verdict not in WITHOUT_VERDICT:
+            sentences.append(
+                f"The gap in {judged_on(verdict)}{',' if verdict.minus else ''} is {our_gap(verdict, most_digits=3)}."
+            )
             claim = results.plan.claims[verdict.claim]
             sentences.append(uneven_in_words(results, claim.better, claim.worse))
             if seeds_in_words(verdict):
-                sentences.append(f"On these examples, {seeds_in_words(verdict).replace('needs', 'it needs', 1)}.")
+                sentences.append(f"It {seeds_in_words(verdict)}.")
             if verdict.stand_in:
                 sentences.append("The data differs from the published set.")
         elif sum(other.says == verdict.says for other in verdicts) > 1:

@@ -92,7 +92,7 @@ def _data_notes(results: Results, cells: list[Cell]) -> list[str]:
             unit = metric(task.columns[task.main_column].metric).unit.replace("_pct", " in %").replace("_", " ")
             counts = "".join(f"; {note}: {count:,}" for note, count in summary.notes.items())
             lines.append(f"{task.main_column}: {unit} on {summary.test:,} examples, {summary.split}{counts}.")
-    if HELD_OUT in results.tasks and any(cell.column in layout.perplexities for cell in cells):
+    if HELD_OUT in results.tasks and any(cell.column in layout.perplexities | layout.slices for cell in cells):
         summaries["the held-out text"] = results.tasks[HELD_OUT]
     overlaps = {name: summary.overlap for name, summary in summaries.items() if summary.overlap.found}
     if overlaps and results.trained:

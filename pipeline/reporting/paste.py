@@ -8,7 +8,7 @@ from pipeline.config.papers import SIZE_COLUMNS
 from pipeline.evaluation.cells import FLAGS
 from pipeline.evaluation.results import Results
 from pipeline.reporting.captions import meaning
-from pipeline.reporting.claims import ClaimResult, tokenizers_differ
+from pipeline.reporting.claims import WITHOUT_VERDICT, ClaimResult, judged_on, tokenizers_differ
 from pipeline.reporting.methods import methods
 from pipeline.reporting.missing import missing_results
 from pipeline.reporting.render.grids import bold_note, grid_of
@@ -60,7 +60,7 @@ def _paste_table(results: Results, ablation: Table, verdicts: list[ClaimResult])
     judged = [
         v
         for v in verdicts
-        if v.column in columns and v.verdict not in ("withheld", "not run") and {v.better, v.worse} <= sizes.keys()
+        if judged_on(v) in columns and v.verdict not in WITHOUT_VERDICT and {v.better, v.worse} <= sizes.keys()
     ]
     if gaps := [f"{v.better} over {v.worse} in {v.column}: {our_gap(v, most_digits=3)}" for v in judged]:
         sentences.append(f"Paired gaps are more precise than these cells. {'; '.join(gaps)}.")

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.common.files import read_json, write_json
+from pipeline.common.files import file_stem, read_json, write_json
 from pipeline.config import registry
 from pipeline.config.papers import paper_folders
 from pipeline.config.plans import ReportPlan
@@ -26,7 +26,7 @@ from pipeline.reporting.render.figures import draw_attention, draw_curves, draw_
 from pipeline.reporting.render.learning_curves import draw_learning_curves
 from pipeline.reporting.render.pages import Exhibit, Page
 from pipeline.reporting.render.scale_figure import draw_scales
-from pipeline.reporting.render.table import Table, file_stem, write_csv
+from pipeline.reporting.render.table import Table, write_csv
 from pipeline.reporting.verdict_text import claims_table
 
 # The stems of these figures' files

@@ -4,6 +4,7 @@ The trend compares the largest scale with the smallest that has a verdict. Both 
 change of the gap is itself a paired difference, and is judged by the same interval as any claim.
 """
 
+import math
 from dataclasses import dataclass
 
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from pipeline.config.settings import Claim
 from pipeline.evaluation.results import NotMeasured, Results
 from pipeline.evaluation.statistics import Comparison, judge
-from pipeline.reporting.claims import ClaimResult, claim_without_results, judge_claim, measure_sides, paired_gaps
+from pipeline.reporting.claims import ClaimResult, claim_without_results, gaps_of_claim, judge_claim
 from pipeline.reporting.render.table import Grid, Table
 from pipeline.reporting.sizes import Size, size_of
 from pipeline.reporting.tables import paper_table
@@ -31,6 +32,8 @@ TREND_SENTENCES = {
     "reverses": "The gap reverses with scale",
     "rises": "The gap rises with scale, but is resolved at neither end",
     "falls": "The gap falls with scale, but is resolved at neither end",
+    "tie lasts": "The gap stays within its margin",
+    "no lasting tie": "The gap is not shown to stay within its margin",
     "unresolved": "Whether the gap changes with scale is unresolved",
 }
 
@@ -48,7 +51,10 @@ class AcrossScales:
     def trend(self) -> str:
         if not self.change:
             return "withheld"
-        return trend_of([self.verdicts[scale].verdict for scale in judged(self.verdicts)], self.change.verdict)
+        verdicts = [self.verdicts[scale] for scale in judged(self.verdicts)]
+        if not math.isnan(verdicts[0].margin):
+            return "tie lasts" if all(verdict.verdict == "holds" for verdict in verdicts) else "no lasting tie"
+        return trend_of([verdict.verdict for verdict in verdicts], self.change.verdict)
 
     def in_words(self) -> str:
         scales = judged(self.verdicts)
@@ -106,7 +112,7 @@ def _one_claim(results: Results, name: str, claim: Claim) -> AcrossScales:
             verdicts[scale] = claim_without_results(results.declared, claim)
     scales, change = judged(verdicts), None
     if len(scales) > 1 and scales[-1] == results.scale:
-        smallest, largest = (paired_gaps(*measure_sides(results.by_scale[scales[n]], claim)) for n in (0, -1))
+        smallest, largest = (gaps_of_claim(results.by_scale[scales[n]], claim) for n in (0, -1))
         change = judge(largest - smallest)
     return AcrossScales(name, verdicts, sizes, change)
 

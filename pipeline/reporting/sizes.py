@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+from pipeline.config import registry
+from pipeline.config.pretrained import Pretrained
+from pipeline.config.window import targets_per_half
 from pipeline.evaluation.results import Results
 from pipeline.planning.flops import training_flops
 
@@ -38,12 +41,36 @@ def is_matched(results: Results, run: str) -> bool:
     return other in results.runs and not differ([size_of(results, name).parameters for name in (run, other)])
 
 
+def targets_of(record: Pretrained) -> int:
+    """Return how many predictions entered the loss of pretraining, or 0 if that is not known."""
+    config = record.pretrain
+    if not config or config.objective not in registry.OBJECTIVES:
+        return 0
+    if registry.family(record.model.family).causal:
+        per_sequence = config.length if config.loss == "full" else config.length // 2
+    else:
+        per_sequence = config.scored_targets or sum(targets_per_half(config))
+    return config.steps * config.batch * per_sequence
+
+
 def uneven_in_words(results: Results, first_row: str, second_row: str) -> str:
-    """Return a sentence on how much larger one of two rows is, or "" if they are of equal size."""
+    """Return a sentence on all that one of two rows got more of, or "" if they got the same."""
     first, second = (results.plan.rows[row] for row in (first_row, second_row))
-    size, other = size_of(results, first.run), size_of(results, second.run)
-    parts = []
-    for name, value, reference in zip(("parameters", "tokens", "FLOPs"), size, other, strict=True):
-        if differ([value, reference]):
-            parts.append(f"{abs(value / reference - 1):.0%} {'more' if value > reference else 'fewer'} {name}")
+    amounts, others = _amounts(results, first.run), _amounts(results, second.run)
+    parts = [
+        f"{abs(value / others[name] - 1):.0%} {'more' if value > others[name] else 'fewer'} {name}"
+        for name, value in amounts.items()
+        if differ([value, others[name]])
+    ]
     return f'"{first.label}" has {" and ".join(parts)} than "{second.label}".' if parts else ""
+
+
+def _amounts(results: Results, run: str) -> dict[str, int]:
+    record, size = results.pretraining(run)[0], size_of(results, run)
+    return {
+        "parameters": size.parameters,
+        "tokens": size.tokens,
+        "prediction targets": targets_of(record),
+        "updates": record.pretrain.steps if record.pretrain else 0,
+        "FLOPs": size.flops,
+    }

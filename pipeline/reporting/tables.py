@@ -9,6 +9,7 @@ from pipeline.evaluation.cells import Cell
 from pipeline.evaluation.results import Results
 from pipeline.reporting.captions import caption, chosen_on_this_text, scale
 from pipeline.reporting.claims import tokenizers_differ
+from pipeline.reporting.floors import FLOOR_LABEL, columns_at_floor, floor_entries, floor_notes
 from pipeline.reporting.missing import missing_results
 from pipeline.reporting.notes import encoder_notes, fresh_seed_notes, learning_rate_notes, notes
 from pipeline.reporting.published import in_print, published, published_columns, published_parameters, published_rows
@@ -42,17 +43,24 @@ def paper_table(results: Results, name: str) -> Table | None:
     if not cells or (layout.equal_memory and labels != layout.rows):
         return None
     columns = [column for column in columns if any(cell.column == column for cell in cells)]
+    left_out = columns_at_floor(results, cells)
+    shown = [cell for cell in cells if cell.column not in left_out]
+    shown_columns = [column for column in columns if column not in left_out]
+    labels = {row: label for row, label in labels.items() if any(cell.row == label for cell in shown)}
 
     ranked = [column for column in columns if can_be_ranked(results, [c for c in cells if c.column == column])]
     facts = [_facts(results, name, row, labels) for row in labels]
     fact_lines = [list(facts[0]), *(list(of_row.values()) for of_row in facts)]
-    lines = zip(grid_of(cells, "Method", ranked=ranked), fact_lines, strict=True)
-    grids = panels([[line[0], *fact_line, *line[1:]] for line, fact_line in lines])
+    lines = zip(grid_of(shown, "Method", shown_columns, ranked=ranked), fact_lines, strict=True)
+    grid: Grid = [[line[0], *fact_line, *line[1:]] for line, fact_line in lines]
+    if any(floors := floor_entries(shown, shown_columns, ranked)):
+        grid.append([FLOOR_LABEL, *[""] * len(facts[0]), *floors])
+    grids = panels(grid)
     if is_ablation and plan.layout.median:
-        grids += panels(grid_of(cells, "Median of seeds", median=True, ranked=ranked))
+        grids += panels(grid_of(shown, "Median of seeds", shown_columns, median=True, ranked=ranked))
 
     footnotes = [*incomplete, layout.note] if layout.note else incomplete
-    footnotes += bold_note(grids) + notes(results, cells)
+    footnotes += floor_notes(shown, left_out) + bold_note(grids) + notes(results, shown)
     footnotes += learning_rate_notes(results, labels) + encoder_notes(results, labels)
     places = [plan.layout.place(name, column) for column in layout.columns if column not in columns]
     if unfilled := [
@@ -60,7 +68,7 @@ def paper_table(results: Results, name: str) -> Table | None:
     ]:
         grids.append(as_published(plan.paper, name, unfilled))
         footnotes.append('"As published" holds the paper\'s figures for the columns that are not filled here.')
-    return Table(name, layout.title, caption(results, cells), grids, footnotes, cells)
+    return Table(name, layout.title, caption(results, shown), grids, footnotes, cells)
 
 
 def columns_of(results: Results, table: str) -> list[str]:

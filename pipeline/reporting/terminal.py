@@ -18,7 +18,7 @@ from pipeline.config.plans import Basis
 from pipeline.planning.planner import resolve
 from pipeline.planning.staleness import BASIS, why_study_is_stale
 from pipeline.reporting import scales
-from pipeline.reporting.claims import ClaimResult
+from pipeline.reporting.claims import ClaimResult, judged_on
 from pipeline.reporting.render.pages import Page
 from pipeline.reporting.render.table import markdown, markdown_text, read_csv
 from pipeline.reporting.verdict_text import UNIT_NOTES, our_gap, read_verdicts, verdict_sentence
@@ -126,16 +126,16 @@ def in_brief(report: Report) -> str:
 
 
 def _table_of_claims(claims: list[ClaimResult]) -> str:
-    columns = {claim.column for claim in claims}
+    columns = {judged_on(claim) for claim in claims}
     lines = []
     for claim in claims:
         figures = claim.figures
         if len(columns) > 1:
-            figures += f" ({claim.column})"
+            figures += f" ({judged_on(claim)})"
         digits = 1 if claim.form == "score" else 3
         paper_gap = "" if math.isnan(claim.published_difference) else f"{claim.published_difference:+.{digits}f}"
         lines.append([f"{claim.better} vs {claim.worse}", figures, our_gap(claim, most_digits=3), paper_gap])
-    headers = ["", claims[0].column if len(columns) == 1 else "Figures", "Gap [95% interval]", "Paper"]
+    headers = ["", judged_on(claims[0]) if len(columns) == 1 else "Figures", "Gap [95% interval]", "Paper"]
     return tabulate(lines, headers, disable_numparse=True)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.evaluation.results import Results
 from pipeline.evaluation.statistics import MAX_SEEDS
 from pipeline.reporting.captions import scale
-from pipeline.reporting.claims import ClaimResult
+from pipeline.reporting.claims import NOT_TESTABLE, ClaimResult, judged_on, kind_of
 from pipeline.reporting.notes import fresh_seed_notes
 from pipeline.reporting.render.table import Grid, Table, read_csv
 
@@ -14,6 +14,7 @@ UNIT_NOTES = {
     "perplexity": "A gap in perplexity is ln(worse / better): +0.01 is about 1% in the claim's favour.",
     "nats": "A gap in nats is a difference of two losses: above 0 it favours the claim.",
 }
+VERDICT_VERBS = {"holds": "holds", "reversed": "is reversed", "unresolved": "is unresolved"}
 SEEDS_NOTE = (
     "The number of seeds is what a new experiment on the same examples needs for 80% power. It is rough, because the "
     "size of the gap is itself uncertain. More seeds cannot help if the noise of the test set exceeds the gap."
@@ -22,8 +23,10 @@ SEEDS_NOTE = (
 
 def read_verdicts(report: Path) -> list[ClaimResult]:
     lines = read_csv(report / "verdicts.csv").to_dict("records")
-    # A report of release 0.1.0 does not give the direction. Its scores were all of the kind where higher is better.
-    return [ClaimResult(**{"higher_is_better": line["form"] == "score"} | line) for line in lines]
+    for line in lines:  # A report of release 0.1.0 lacks these. In all of its scores, higher is better.
+        line.setdefault("higher_is_better", line["form"] == "score")
+        line.setdefault("kind", kind_of(line["control"], "", line["published_difference"], line["paper_gap"]))
+    return [ClaimResult(**line) for line in lines]
 
 
 def our_gap(claim: ClaimResult, most_digits: int = 4) -> str:
@@ -50,7 +53,7 @@ def seeds_in_words(claim: ClaimResult) -> str:
     if math.isnan(needed) or claim.control:
         return ""
     if math.isinf(needed):
-        return "more seeds cannot resolve so small a gap"
+        return "needs more test examples, since more seeds cannot resolve so small a gap"
     if needed > MAX_SEEDS:
         return f"needs over {MAX_SEEDS:,} seeds"
     return f"needs about {float(f'{needed:.2g}'):,.0f} seeds"
@@ -59,18 +62,34 @@ def seeds_in_words(claim: ClaimResult) -> str:
 def claim_sentence(claim: ClaimResult) -> str:
     beaten = f"itself, {claim.column}" if claim.better == claim.worse else f'"{claim.worse}"'
     text = f'"{claim.better}" beats {beaten}.'
+    if not math.isnan(claim.margin):
+        text = f'the gap between "{claim.better}" and {beaten} is within {claim.margin:g} of {claim.minus or 0}.'
+    elif claim.minus:
+        text = f'the lead of "{claim.better}" over {beaten} is larger than {claim.minus}.'
     return f"{text} A control, whose verdict should be {claim.control}." if claim.control else text
 
 
 def verdict_sentence(claim: ClaimResult) -> str:
     """Return the verdict as a sentence that says which row does better, and by how much."""
+    is_tie = not math.isnan(claim.margin)
     says = claim.says or f"{claim.better} beats {claim.worse}"
+    if not claim.says and (is_tie or claim.minus):
+        says = claim.claim
     if claim.verdict == "not run":
         return f'"{says}" has not been run.'
     if claim.verdict == "withheld":
         return f'No verdict on "{says}": {claim.reason}.'
+    if claim.verdict == NOT_TESTABLE:
+        return f'"{says}" is not testable: {claim.reason}.'
+    if is_tie:
+        where = {"holds": "lies within", "reversed": "lies beyond"}.get(claim.verdict, "may lie within or beyond")
+        return f'"{says}" {VERDICT_VERBS[claim.verdict]}: the gap {where} ±{claim.margin:g}.'
     if claim.verdict == "unresolved":
         return f'"{says}" is unresolved: the gap may be 0.'
+    if claim.minus:
+        lead = f'the lead of "{claim.better}" in {claim.column}'
+        larger = "larger" if claim.verdict == "holds" else "smaller"
+        return f'"{says}" {VERDICT_VERBS[claim.verdict]}: {lead} is {larger} than {claim.minus}.'
     gap, more_or_less = abs(claim.difference), "more" if claim.higher_is_better else "less"
     if claim.form == "perplexity":
         amount = f"{100 * -math.expm1(-gap):.2g}% lower perplexity"
@@ -88,13 +107,14 @@ def verdict_sentence(claim: ClaimResult) -> str:
 def claims_table(results: Results, claims: list[ClaimResult]) -> Table:
     grid: Grid = [["Claim", "Column", "Our gap [95% interval]", "p", "Holm p", "Verdict", "Paper's gap"]]
     for claim in claims:
-        column = f"{claim.column} (stand-in data)" if claim.stand_in else claim.column
+        column = f"{judged_on(claim)} (stand-in data)" if claim.stand_in else judged_on(claim)
         p_values = ["" if math.isnan(p) else f"{p:.2g}" for p in (claim.p_value, claim.p_adjusted)]
         verdict = f"{claim.verdict}: {claim.reason}" if claim.reason else claim.verdict
         grid.append([claim.claim, column, our_gap(claim), *p_values, verdict, paper_gap(claim)])
     if not any(map(paper_gap, claims)):
         grid = [line[:-1] for line in grid]
     notes = [f"{claim.claim} claims that {claim_sentence(claim)}" for claim in claims]
+    notes += [f"Preconditions of {claim.claim}: {claim.preconditions}." for claim in claims if claim.preconditions]
     notes += [note for form, note in UNIT_NOTES.items() if any(claim.form == form for claim in claims)]
     if needed := [f"{claim.claim}: {seeds_in_words(claim)}" for claim in claims if seeds_in_words(claim)]:
         notes += [f"Unresolved. {'; '.join(needed)}.", SEEDS_NOTE]

@@ -36,7 +36,7 @@ def tune_finetuning(
     plan = with_inputs_read(plan, {TUNING_SEEDS[0]: model})
     for row, task in wanted:
         rows = {row: RowPlan(finetune=plan.rows[row].finetune, tasks=[task])}
-        one_task = plan.model_copy(update={"rows": rows, "zero_shot": ZeroShotConfig(), "columns": []})
+        one_task = plan.model_copy(update={"rows": rows, "zero_shot": ZeroShotConfig(), "columns": [], "slices": {}})
         with TemporaryDirectory() as tasks:
             _hold_out_training_data(
                 plan.folders.work / "tasks" / task, Path(tasks, task), plan.tasks[task].unanswerable

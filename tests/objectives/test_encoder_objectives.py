@@ -385,3 +385,26 @@ def test_bert_reads_the_forward_text_with_the_objective_of_dae_and_no_memory(cou
     assert bert.changed_settings == only_bert | dae.changed_settings
     assert bert.batch["places"].shape == dae.batch["places"].shape
     assert torch.equal(original_tokens(bert.batch), ablation(counting, "no-bidirectional").batch["tokens"])
+
+
+def test_without_word_starts_spans_and_single_targets_predict_the_same_kinds_of_token(counting):
+    def share_at_word_starts(**changes):
+        objective = make_objective(counting, batch=64, bidirectional=False, **changes)
+        return float(torch.cat([objective.batch(step)["targets"] % 2 == 0 for step in range(15)]).float().mean())
+
+    assert share_at_word_starts() > 0.58
+    assert share_at_word_starts(word_starts=False) == pytest.approx(0.5, abs=0.02)
+    assert share_at_word_starts(span=1) == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("objective", ["permutation", "masked"])
+def test_scored_targets_change_only_which_of_the_hidden_tokens_enter_the_loss(uniform, objective):
+    every, some = (make_objective(uniform, objective=objective, k=3, scored_targets=n) for n in (None, 4))
+    whole, part = every.batch(2), some.batch(2)
+    assert all(torch.equal(whole[name], part[name]) for name in whole.keys() - {"targets"})
+    is_scored = part["targets"] >= 0
+    assert is_scored.sum(1).tolist() == [4] * 4 and len({tuple(row) for row in is_scored.tolist()}) == 4
+    model = randomise(build_model(XLNET, UNIFORM_WITH_SPECIALS, 0))
+    rest = whole | {"targets": whole["targets"].masked_fill(is_scored, -100)}
+    losses = [float(some.loss(model, batch, [])[0].detach()) for batch in (whole, part, rest)]
+    assert losses[0] == pytest.approx(losses[1] + losses[2], rel=1e-5)

@@ -180,8 +180,8 @@ def test_the_tidy_files_have_their_fixed_columns():
     make_results({"full": [80, 82]})
     report()
     assert [(REPORT / name).read_text().partition("\n")[0] for name in ("results.csv", "claims.csv")] == [
-        "table,row,column,value,low,high,seeds,examples,unit,protocol,flags,published",
-        "claim,table,column,better,worse,difference,low,high,p_value,p_adjusted,verdict,published_difference",
+        "table,row,column,value,low,high,seeds,examples,unit,protocol,flags,published,baseline,baseline_name",
+        "claim,table,column,better,worse,difference,low,high,p_value,p_adjusted,verdict,published_difference,kind,question",
     ]
     assert read_json(Path("reports/smoke/metrics/gpt1.json"))["rows"]["full"] == {"sst-2": 81}
 

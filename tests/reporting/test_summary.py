@@ -56,7 +56,7 @@ def test_the_scoreboard_has_every_claim_and_says_what_is_missing_and_where_the_r
     assert claims.paper_gap[:3].tolist() == pytest.approx([7.3, 0.8, -0.7])
     assert claims.figures[:3].tolist() == ["81.0 vs 60.7", "81.0 vs 91.3", "81.0 vs 79.7"]
     assert claims.seeds_needed.notna().tolist() == [False, False, True, False]
-    assert "Of 3 claims, 1 holds, 1 is reversed and 1 is unresolved." in text
+    assert "Of 3 claims of the papers, 1 holds, 1 is reversed and 1 is unresolved." in text
     assert "Of the 2 claims that hold or are reversed, 2 survive Holm's correction for multiple comparisons." in text
     assert "Of 1 control" not in text  # it has not been run
     assert "has not been run. dvc repro report@txl-planted adds it." in text and "SST-2 [s]" in text
@@ -105,29 +105,31 @@ def test_a_report_from_other_settings_or_an_earlier_release_is_named(workspace):
     edit_params(Path(), {"profiles": {"smoke": study(pretrain={"steps": 21})}})
     text = summarise()
     assert "pretrain.steps was 20 and is 21. dvc repro report@gpt1 renews it." in text
-    assert "Of 3 claims, 3 are stale." in text and "stale (was holds)" in text and "survive" not in text
+    assert "Of 3 claims of the papers, 3 are stale." in text and "stale (was holds)" in text and "survive" not in text
     (REPORTS / "gpt1/page.json").unlink()
     text = summarise()
-    assert "Of 3 claims, 3 have not been run." in text
+    assert "Of 3 claims of the papers, 3 have not been run." in text
     assert "has a report from an earlier release" in text
 
 
-def test_the_headline_corrects_over_all_studies_too_and_counts_the_claims_that_no_paper_makes():
+def test_the_headline_corrects_over_all_studies_too_and_counts_each_kind_of_claim_apart():
     lines = [  # Holm over these five: 0.005, 0.08, 0.09, ...
-        ("gpt1", "holds", 0.001, 0.002, 1.0, ""),
-        ("gpt1", "reversed", 0.02, 0.02, None, ""),
-        ("txl", "holds", 0.03, 0.06, 1.0, ""),
-        ("txl", "unresolved", 0.5, 0.5, None, ""),
-        ("mine", "holds", 0.04, 0.04, None, ""),  # a study with no paper adds to none
-        ("txl", "holds", 0.0001, None, None, "holds"),
+        ("gpt1", "holds", 0.001, 0.002, "paper", ""),
+        ("gpt1", "reversed", 0.02, 0.02, "mechanism", ""),
+        ("txl", "holds", 0.03, 0.06, "paper", ""),
+        ("txl", "unresolved", 0.5, 0.5, "mechanism", ""),
+        ("mine", "holds", 0.04, 0.04, "own", ""),
+        ("txl", "holds", 0.0001, None, "control", "holds"),
     ]
-    claims = pd.DataFrame(lines, columns=["study", "verdict", "p_value", "p_adjusted", "paper_gap", "control"])
+    claims = pd.DataFrame(lines, columns=["study", "verdict", "p_value", "p_adjusted", "kind", "control"])
     claims["stale"] = False
     assert headline(claims) == (
-        "Of 5 claims, 3 hold, 1 is reversed and 1 is unresolved. Of the 4 claims that hold or are reversed, 3 survive "
-        "Holm's correction for multiple comparisons within each study, and 1 survives it across all studies. Of the 2 "
-        "claims added here with no published gap, 1 is resolved. Of 1 control, 1 has the right verdict."
+        "Of 2 claims of the papers, 2 hold. Of 2 claims on measurements of ours, 1 is reversed and 1 is unresolved. "
+        "Of 1 other claim, 1 holds. Of the 4 claims that hold or are reversed, 3 survive Holm's correction for "
+        "multiple comparisons within each study, and 1 survives it across all studies. Of 1 control, 1 has the right "
+        "verdict."
     )
+    assert headline(claims[claims.kind == "own"]).startswith("Of 1 claim, 1 holds.")
 
 
 def test_a_control_shows_its_remark(workspace):

@@ -18,6 +18,7 @@ from pipeline.evaluation.results import Results
 class Extraction(Finetuning):
     job = "pipeline.evaluation.extraction.job:extraction"
     task_kinds = ("extraction",)
+    fits_baselines = False
     unused_settings = ()
 
     def cost(self, plan: EvaluatePlan, unit: EvalUnit, sizes: DataSizes) -> Cost:

@@ -26,6 +26,7 @@ from pipeline.jobs.store import non_default_settings
 class Finetuning(TaskEvaluator):
     job = "pipeline.evaluation.finetuning.job:finetune"
     task_kinds: tuple[str, ...] = ("classification", "entailment", "similarity", "choice")
+    fits_baselines = True
     unused_settings: tuple[str, ...] = ("windows",)
 
     def check(self, profile: Profile, name: str) -> None:

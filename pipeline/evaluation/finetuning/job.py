@@ -20,6 +20,7 @@ from pipeline.config.catalogue.entries import Task
 from pipeline.config.settings import FinetuneConfig, ModelConfig
 from pipeline.data.tasks.examples import read_examples, sample
 from pipeline.data.tokenizers.tokenizer import Tokenizer
+from pipeline.evaluation.baselines.tasks import baseline_predictions
 from pipeline.evaluation.extraction.head import SpanExtractor
 from pipeline.evaluation.finetuning.classifier import Classifier, transfer_weights
 from pipeline.evaluation.finetuning.inputs import EncodedExample, encode_for_causal_model, encode_for_encoder
@@ -50,7 +51,7 @@ def finetune(
     pretrained: Path,
     data: Path,
 ) -> None:
-    """Write predictions.parquet, and the training history as finetuning.json."""
+    """Write predictions.parquet, with the trivial baselines' too, and the training history as finetuning.json."""
     device = prepare_device(context, threads, varying_shapes=model)
     tokenizer = Tokenizer(pretrained / "tokenizer")
     train = sample(read_examples(data / "train.parquet"), config.examples, seed)
@@ -73,7 +74,7 @@ def finetune(
     predictions = outputs[:, 0] * label_std + label_mean if task.regression else outputs.argmax(1)
     table = prediction_table(test, predictions.tolist())
     table["truncated"] = [encoded.truncated for encoded in test_inputs]
-    table.to_parquet(folder / "predictions.parquet", index=False)
+    table.assign(**baseline_predictions(task, train, test)).to_parquet(folder / "predictions.parquet", index=False)
     summary = {"examples": len(train), "precision": precision_name(device, context.compute), "history": history}
     write_json(folder / "finetuning.json", summary)
 

@@ -16,6 +16,7 @@ from pipeline.config.settings import ModelConfig, ScoringConfig
 from pipeline.data.corpora.held_out import Excerpt
 from pipeline.data.tokenizers.tokenizer import Tokenizer
 from pipeline.evaluation.inference.resuming import MapFunction, plain_map
+from pipeline.evaluation.inference.text_stream import TextStream
 from pipeline.models.attention_inputs import Memory, SegmentOptions
 from pipeline.models.base import LanguageModel
 
@@ -85,27 +86,12 @@ def score_excerpts(
     protocol: ScoringProtocol,
     map_batches: MapFunction = plain_map,
 ) -> pd.DataFrame:
-    """Return a row for each token of the excerpts' texts, with the excerpt's index (`group`) and the `loss` in nats.
-
-    An end-of-text token opens each excerpt that does not continue the one before. It is read but not scored.
-    """
-    stream: list[int] = []
-    scored_positions = []  # For each excerpt, the positions of its text in the stream.
-    previous_text = ""
-    for excerpt in excerpts:
-        if not excerpt.continues or not stream:
-            stream.append(tokenizer.end_of_text)
-        stream += tokenizer.encode(excerpt.before)
-        context = excerpt.before or (previous_text if excerpt.continues else "")
-        tokens = tokenizer.encode_continuation(context, excerpt.text)
-        scored_positions.append(len(stream) + np.arange(len(tokens)))
-        stream += tokens
-        previous_text = excerpt.text
-    losses = token_losses(model, np.array(stream), np.concatenate(scored_positions), protocol, map_batches)
+    """Return a row for each token of the excerpts' texts, with the excerpt's index (`group`) and the `loss` in nats."""
+    text = TextStream.of(tokenizer, excerpts)
+    losses = token_losses(model, text.tokens, text.scored, protocol, map_batches)
     if not np.isfinite(losses).all():
         raise Diverged(f"a loss at length {protocol.length} is not a number. Lower pretrain.lr.")
-    excerpt_indices = np.repeat(np.arange(len(excerpts)), [len(positions) for positions in scored_positions])
-    return pd.DataFrame({"group": excerpt_indices, "loss": losses})
+    return pd.DataFrame({"group": text.groups, "loss": losses})
 
 
 def totals_by_excerpt(losses: pd.DataFrame, excerpts: list[Excerpt]) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from pipeline.config.sizes import DataSizes
 from pipeline.config.validation import check_length, require_causal_runs
 from pipeline.evaluation.base import Cost, Evaluator, JobRequest, JobSpec, LoggedValue
 from pipeline.evaluation.cells import Cell
-from pipeline.evaluation.measurement import Measurement, scores_of
+from pipeline.evaluation.measurement import Measurement, baseline_scores, scores_of
 from pipeline.evaluation.metrics import metric
 from pipeline.evaluation.results import STUDYS_TOKENIZER, Results
 from pipeline.evaluation.statistics import Scores
@@ -47,7 +47,7 @@ class Perplexity(Evaluator):
         if not columns:
             for group in ("perplexity", "recl", "speed"):
                 unchanged = getattr(study, group) == getattr(Study(), group)
-                is_read_elsewhere = group == "perplexity" and study.columns  # `characters` cuts the held-out text
+                is_read_elsewhere = group == "perplexity" and (study.columns or study.slices)
                 is_off = group == "perplexity" and not study.perplexity.enabled
                 problem = f"has no effect: {layout.ablation} holds no perplexity."
                 require(unchanged or is_read_elsewhere or is_off, f"{key}.{group}", problem)
@@ -155,9 +155,10 @@ def perplexity_unit(row: str) -> EvalUnit:
 def scoring_job(request: JobRequest, lengths: list[int], exact: bool) -> JobSpec:
     scoring = request.plan.rows[request.unit.row].scoring
     settings = {"lengths": lengths, "exact": exact}
-    return JobSpec(
-        settings | {"scoring": scoring, "data": request.data}, settings | {"scoring": non_default_settings(scoring)}
-    )
+    arguments = settings | {"scoring": scoring, "data": request.data}
+    if not exact:
+        arguments |= request.training_text
+    return JobSpec(arguments, settings | {"scoring": non_default_settings(scoring)})
 
 
 def share_of_window(plan: EvaluatePlan) -> float:
@@ -212,9 +213,11 @@ def measure_perplexity(
     tests = list(map(_test_totals, totals, lengths))
     if column.unit == "length":
         scores, counted = Scores(np.array(lengths, float), {}), "tokens"
+        baselines = {}
     else:
         tables = [_in_units(table, column) for table in tests]
         scores, counted = scores_of(metric(column.metric), tables, "held-out text"), f"{column.unit}s"
+        baselines = baseline_scores(metric(column.metric), tables, "held-out text", "nll")
     scoring = read_json(folders[0] / "scoring.json")
     flags = results.run_flags(run, unit)
     if scoring["simplified"] and column.unit in ("word", "byte"):
@@ -229,6 +232,8 @@ def measure_perplexity(
         counted=counted,
         protocol=f"{how}; {at}; scored on {results.tasks[HELD_OUT].split}",
         remark=HOW_CHOSEN[column.at],
+        baselines=baselines,
+        lacks_baselines=run in results.trained and column.unit != "length" and not baselines,
         flags=flags,
         jobs=job_keys(folders),
         precisions=results.precisions(run, unit, seeds),

@@ -3,13 +3,17 @@
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pipeline.common.files import write_json
 from pipeline.config.settings import ModelConfig, ScoringConfig
 from pipeline.data.corpora.held_out import read_held_out
 from pipeline.data.tokenizers.tokenizer import Tokenizer
+from pipeline.evaluation.baselines import BIGRAM
+from pipeline.evaluation.baselines.bigram import bigram_losses
 from pipeline.evaluation.inference.resuming import ResumingMap
+from pipeline.evaluation.inference.text_stream import TextStream
 from pipeline.evaluation.inference.token_losses import protocol_for, score_excerpts, totals_by_excerpt, window_protocol
 from pipeline.jobs.store import JobContext, ProgressUpdate
 from pipeline.models.weights import load_model
@@ -27,11 +31,14 @@ def perplexity(
     threads: int,
     pretrained: Path,
     data: Path,
+    tokens: Path | None = None,
+    seed: int = 0,
 ) -> None:
     """Write each test token's loss (losses.parquet), each excerpt's totals (totals.parquet) and scoring.json.
 
     With `exact`, only the test split is scored, and every token is predicted from a window of exactly the given length,
     never from a memory. The relative effective context length (RECL) needs that.
+    Given the `tokens` and the `seed` of pretraining, the test split's totals also hold the bigram baseline's.
     """
     network = load_model(model, pretrained / "model.safetensors").to(prepare_device(context, threads))
     tokenizer = Tokenizer(pretrained / "tokenizer")
@@ -55,7 +62,13 @@ def perplexity(
                 test_losses["group"] = losses.group
                 test_losses[str(protocol.length)] = losses.loss
     pd.DataFrame(test_losses).to_parquet(folder / "losses.parquet", index=False)
-    pd.concat(totals).to_parquet(folder / "totals.parquet", index=False)
+    table = pd.concat(totals)
+    if tokens:
+        valid, test = (TextStream.of(tokenizer, splits[split]) for split in ("valid", "test"))
+        of_bigram = bigram_losses(pretrained, tokens, seed, valid, test)
+        by_excerpt = np.bincount(test.groups, of_bigram, minlength=len(splits["test"]))
+        table[BIGRAM] = table.group.map(pd.Series(by_excerpt)).where(table.split == "test")
+    table.to_parquet(folder / "totals.parquet", index=False)
     summary = {
         "protocols": [asdict(protocol) for protocol in protocols],
         "unknown": sum(tokenizer.count_unknown(excerpt.text) for excerpt in splits["test"]),

@@ -3,18 +3,18 @@
 intro:
   recurrence-helps:
     {says: Recurrence helps, better: full, worse: no-recurrence, column: held-out PPL, paper_column: PPL init,
-     paper_rows: [128M / recurrence / Ours / Full, 128M / no recurrence / Ours / Full]}
+     paper_rows: [128M / recurrence / Ours / Full, 128M / no recurrence / Ours / Full], question: memory}
   relative-beats-absolute:
     {says: "Without recurrence, relative positions beat absolute ones",
-     better: no-recurrence, worse: absolute, column: held-out PPL}
+     better: no-recurrence, worse: absolute, column: held-out PPL, kind: paper}
   transformer-beats-lstm:
-    {says: Transformer-XL beats an LSTM of equal size, better: full, worse: lstm, column: held-out PPL}
+    {says: Transformer-XL beats an LSTM of equal size, better: full, worse: lstm, column: held-out PPL, question: lstm}
 
 txl: # Table 6, with one claim of Table 10 and a control
-  recurrence-helps: {says: Recurrence helps, better: full, worse: no-recurrence, column: PPL best}
+  recurrence-helps: {says: Recurrence helps, better: full, worse: no-recurrence, column: PPL best, question: memory}
   recurrence-helps-at-equal-memory: # Table 10
     {says: Recurrence helps at equal GPU memory, better: full, worse: long-segment, column: PPL best,
-     enabled: false}
+     enabled: false, question: memory}
   encoding-beats-shaw:
     {says: "With recurrence, Transformer-XL's relative positions beat Shaw's",
      better: full, worse: shaw, column: PPL best}
@@ -31,10 +31,12 @@ txl: # Table 6, with one claim of Table 10 and a control
   # Each compares one row with itself, at two attention lengths.
   longer-attention-helps:
     {says: Longer attention helps Transformer-XL's encoding,
-     better: full, column: PPL longer, worse: full, worse_column: PPL init, paper_column: PPL best}
+     better: full, column: PPL longer, worse: full, worse_column: PPL init, paper_column: PPL best,
+     kind: paper, question: attention-length}
   longer-attention-helps-without-recurrence:
     {says: Longer attention helps Transformer-XL's encoding without recurrence,
-     better: no-recurrence, column: PPL longer, worse: no-recurrence, worse_column: PPL init, paper_column: PPL best}
+     better: no-recurrence, column: PPL longer, worse: no-recurrence, worse_column: PPL init, paper_column: PPL best,
+     kind: paper, question: attention-length}
   longer-attention-hurts-shaw:
     {says: Longer attention hurts Shaw's encoding, remark: the paper says only that it gains nothing,
      better: shaw, column: PPL init, worse: shaw, worse_column: PPL longer}
@@ -50,7 +52,7 @@ txl: # Table 6, with one claim of Table 10 and a control
 
 txl-shuffled: # Table 7
   recurrence-helps-without-long-dependencies:
-    {says: Recurrence helps on shuffled sentences, better: full, worse: no-recurrence, column: PPL}
+    {says: Recurrence helps on shuffled sentences, better: full, worse: no-recurrence, column: PPL, question: memory}
   encoding-beats-shaw:
     {says: "On shuffled sentences, Transformer-XL's relative positions beat Shaw's",
      better: full, worse: shaw, column: PPL}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from pipeline.reporting.claims import WITHOUT_VERDICT, judged_on
 from pipeline.reporting.render.figures import STYLES, save
 from pipeline.reporting.render.sweep_figure import GAP_UNITS
 from pipeline.reporting.scales import RESOLVED, AcrossScales
@@ -24,12 +25,16 @@ def draw_scales(claims: list[AcrossScales], stem: Path) -> None:
         axes.plot([x for x, _ in points.values()], [gap.difference for _, gap in points.values()], color=colour, lw=1)
         for x, gap in points.values():
             axes.vlines(x, gap.low, gap.high, color=colour)
+            marker = "x" if gap.verdict in WITHOUT_VERDICT else "o"
             face = colour if gap.verdict in RESOLVED else "white"
-            axes.plot(x, gap.difference, "x" if gap.verdict == "withheld" else "o", color=colour, markerfacecolor=face)
+            axes.plot(x, gap.difference, marker, color=colour, markerfacecolor=face)
         axes.axhline(0, color="0.4", linewidth=0.8)
         last = list(across.verdicts.values())[-1]
         unit = "" if last.form == "bits" else f" ({GAP_UNITS[last.form]})"
-        axes.set(xscale="log", xlabel="training FLOPs of one seed", ylabel=f"gap in {last.column}{unit}")
+        label = textwrap.fill(f"gap in {judged_on(last)}{unit}", 36)
+        if not math.isnan(last.margin):
+            axes.axhspan(-last.margin, last.margin, color="0.92", zorder=0)
+        axes.set(xscale="log", xlabel="training FLOPs of one seed", ylabel=label)
         axes.set_xticks([x for x, _ in points.values()], [f"{x:.1e}\n{scale}" for scale, (x, _) in points.items()])
         axes.xaxis.minorticks_off()
         axes.set_title(f"{textwrap.fill(last.says or across.claim, 45)}\ntrend: {across.trend}", fontsize=10)
@@ -38,4 +43,6 @@ def draw_scales(claims: list[AcrossScales], stem: Path) -> None:
         "A gap above 0 favours its claim. Bars are 95% intervals. An open circle is unresolved, and a cross has no "
         "verdict."
     )
+    if any(not math.isnan(gap.margin) for across in claims for gap in across.verdicts.values()):
+        caption += " A grey band is the margin of a claim that the rows tie."
     save(figure, "The gap against compute", caption, stem)

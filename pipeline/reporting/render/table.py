@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import InstanceOf
 from tabulate import tabulate
 
-from pipeline.common.files import write_text
+from pipeline.common.files import file_stem, write_text
 from pipeline.evaluation.cells import Cell
 from pipeline.reporting.published import in_print
 
@@ -23,7 +23,7 @@ MARKDOWN_MARKUP = re.compile(r"[\\`*|<&~$]|(?<!\w)_|_(?!\w)|(?<=\])[(:]|^[#>]")
 # In these columns of a report's CSV files, an empty cell is a missing number.
 NUMBER_COLUMNS = (
     *("difference", "low", "high", "p_value", "p_adjusted", "seeds_needed"),
-    *("published", "published_difference", "paper_gap", "loss", "held_out_loss"),
+    *("published", "published_difference", "paper_gap", "loss", "held_out_loss", "baseline", "margin"),
 )
 # These columns are always text, although a row may be called "1" and a job's key may look like a number.
 TEXT_COLUMNS = ("row", "column", "claim", "better", "worse", "says", "run", "runs", "job", "jobs", "figures", "scale")
@@ -80,12 +80,6 @@ class Table:
     def records(self) -> pd.DataFrame:
         """Return the lines of the table's CSV file."""
         return pd.DataFrame([cell.record() for cell in self.cells])
-
-
-def file_stem(name: str) -> str:
-    """Turn the name of a table or a figure into a file name: "Plot 1 (left)" gives "plot1-left"."""
-    number_attached = re.sub(r" (?=\d)", "", name)
-    return "-".join(re.findall(r"\w+", number_attached.lower()))
 
 
 def panels(grid: Grid, most: int = PANEL_COLUMNS) -> list[Grid]:

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from pipeline.reporting.claims import NOT_TESTABLE
 from pipeline.reporting.render.figures import save
 from pipeline.reporting.render.sweep_figure import GAP_UNITS
-from pipeline.reporting.summary.scoreboard import fails_holm, headline, is_added_here, printed_verdict
+from pipeline.reporting.summary.scoreboard import fails_holm, group_headings, headline, printed_verdict
 
 VERDICT_STYLES: dict[str, dict[str, Any]] = {
     "holds": {"color": "#0b5394", "marker": "o"},
@@ -25,9 +26,8 @@ LEGEND_STYLE: dict[str, Any] = {"ncols": 5, "frameon": False, "fontsize": 8, "ha
 
 
 def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
-    """Draw every claim's gap and interval, in one panel for each paper and unit."""
-    is_control = claims.control != ""
-    claims = claims.assign(label=_labels(claims), paper=claims.paper.mask(is_control, "Controls"))
+    """Draw every claim's gap and interval, in one panel for each paper, kind and unit."""
+    claims = claims.assign(label=_labels(claims), paper=group_headings(claims))
     panels = list(claims.groupby(["paper", "form"], sort=False))
     figure = Figure(figsize=(8.5, 1.3 + 0.18 * len(claims) + 0.42 * len(panels)), layout="constrained")
     heights = [len(panel_claims) for _, panel_claims in panels]
@@ -38,21 +38,18 @@ def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
     handles = [Line2D([], [], linestyle="none", label=name, **style) for name, style in styles.items()]
     panel_axes[0].legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=1.8, **LEGEND_STYLE)
     caption = (
-        f"{headline(claims)} Lines are 95% intervals; right of 0 favours the claim. The paper's gap is at its own "
-        "scale, and may be on another column, which the scoreboard names."
+        f"{headline(claims)} Lines are 95% intervals; right of 0 favours a claim that one row leads. The paper's gap "
+        "is at its own scale, and is drawn only for a claim that is judged on the paper's metric."
     )
     if any(fails_holm(claim) for claim in claims.itertuples()):
         caption += " * Not resolved after Holm's correction within its study."
-    if is_added_here(claims).any():
-        caption += " † Added here."
     save(figure, f"Which claims hold at the scale of the profile {profile}", caption, stem)
 
 
 def _labels(claims: pd.DataFrame) -> pd.Series:
     """Return each claim in words. The label also names the column if that is a probe, or if two claims read alike."""
     needs_column = claims.duplicated(["paper", "says"], keep=False) | claims.probe
-    labels = claims.says.mask(needs_column, claims.says + " (" + claims.column + ")")
-    return labels.mask(is_added_here(claims), labels + "†")
+    return claims.says.mask(needs_column, claims.says + " (" + claims.column + ")")
 
 
 def _draw_panel(axes: Axes, title: str, claims: pd.DataFrame) -> None:
@@ -61,11 +58,11 @@ def _draw_panel(axes: Axes, title: str, claims: pd.DataFrame) -> None:
     verdict_labels = []
     for y, claim in enumerate(claims.itertuples()):
         axes.axhspan(y - 0.5, y + 0.5, color="white" if y % 2 else "0.95", linewidth=0, zorder=0)
-        if not claim.stale and claim.verdict in VERDICT_STYLES:
-            style = VERDICT_STYLES[claim.verdict]
+        style = VERDICT_STYLES.get("withheld" if claim.verdict == NOT_TESTABLE else claim.verdict)
+        if style and not claim.stale:
             axes.hlines(y, claim.low, claim.high, color=style["color"], linewidth=1.5)
             axes.plot(claim.difference, y, markersize=4.5, **style)
-        if claim.paper_form == claim.form:  # Otherwise the paper's gap is in another unit than this axis.
+        if claim.kind == "paper" and claim.paper_form == claim.form:
             axes.plot(claim.paper_gap, y, markersize=6, **PAPER_STYLE)
         verdict = printed_verdict(claim)
         verdict_labels.append(f"{verdict}*" if fails_holm(claim) else verdict)

@@ -20,6 +20,7 @@ from pipeline.reporting.verdict_text import read_verdicts
 SECTIONS = ("Tables", "Figures", "Learning curves", "Sweeps")
 # The columns of `Gathered.claims`. `line` is the claim's line number in verdicts.csv, or 0 if it has not been run.
 CLAIM_COLUMNS = ["paper", "study", *ClaimResult.__dataclass_fields__, "remark", "stale", "line"]
+KINDS = ("paper", "mechanism", "own", "control")  # in the order of the scoreboard
 FIRST_DATA_LINE = 2  # Line 1 of a CSV file is its header.
 
 
@@ -64,7 +65,9 @@ class Gathered:
 
     profile: str
     reports: list[Report]
-    claims: pd.DataFrame  # It has one row for each claim. They are grouped by paper, and the controls come last.
+    claims: (
+        pd.DataFrame
+    )  # It has one row for each claim. They are grouped by paper and kind, and the controls come last.
     missing: list[str]  # It has one line for each thing that is missing, stale or not enabled.
 
     @property
@@ -116,7 +119,7 @@ def gather(summary: SummaryPlan) -> Gathered:
         missing.append(f"Not enabled in this profile: {', '.join(disabled)}.")
 
     papers = list(dict.fromkeys(claim["paper"] for claim in claims))
-    claims.sort(key=lambda claim: (bool(claim["control"]), papers.index(claim["paper"])))
+    claims.sort(key=lambda claim: (bool(claim["control"]), papers.index(claim["paper"]), KINDS.index(claim["kind"])))
     return Gathered(summary.profile, reports, pd.DataFrame(claims, columns=CLAIM_COLUMNS), missing)
 
 
@@ -127,11 +130,11 @@ def _claims_of_study(plan: ReportPlan, report: Report | None) -> list[dict[str, 
         for line_number, verdict in enumerate(read_verdicts(report.folder), FIRST_DATA_LINE):
             records[verdict.claim] = asdict(verdict) | {"remark": "", "stale": bool(report.stale), "line": line_number}
     for name, claim in plan.claims.items():
+        declared = asdict(claim_without_results(plan, claim))
         if name not in records:
-            not_run = asdict(claim_without_results(plan, claim))
-            records[name] = not_run | {"claim": name, "remark": claim.remark, "stale": False, "line": 0}
+            records[name] = declared | {"claim": name, "remark": claim.remark, "stale": False, "line": 0}
         elif report and not report.stale:  # Rewording a claim does not make a report stale, so use today's words.
-            records[name] |= {"says": claim.says, "remark": claim.remark}
+            records[name] |= {key: declared[key] for key in ("says", "kind", "question")} | {"remark": claim.remark}
     for record in records.values():
         record["study"] = plan.study
         record["paper"] = plan.layout.short_title or plan.study

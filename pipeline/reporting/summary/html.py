@@ -66,6 +66,8 @@ def _gap_popover(report: Report, claim: Any) -> dict[str, Any]:
     for name, p_value in (("p", claim.p_value), ("Holm p", claim.p_adjusted)):
         if not math.isnan(p_value):
             facts[name] = f"{p_value:.2g}"
+    if claim.preconditions:
+        facts["Preconditions"] = claim.preconditions
     facts["Scale"] = report.page.scale
     return _popover(report, "verdicts.csv", claim._asdict(), claim.says, facts)
 

@@ -3,12 +3,13 @@
 `claims` is always the frame `Gathered.claims`, and `claim` is one of its rows.
 """
 
+import math
 from typing import Any
 
 import pandas as pd
 
 from pipeline.evaluation.statistics import ALPHA
-from pipeline.reporting.claims import holm
+from pipeline.reporting.claims import NOT_TESTABLE, holm, judged_on
 from pipeline.reporting.render.table import Entry, Grid, Line, Table
 from pipeline.reporting.verdict_text import SEEDS_NOTE, UNIT_NOTES, our_gap, paper_gap, seeds_in_words
 
@@ -19,14 +20,21 @@ VERDICT_VERBS = {
     "reversed": ("is reversed", "are reversed"),
     "unresolved": ("is unresolved", "are unresolved"),
     "withheld": ("has its verdict withheld", "have their verdicts withheld"),
+    NOT_TESTABLE: ("is not testable at this scale", "are not testable at this scale"),
     "stale": ("is stale", "are stale"),
     "not run": ("has not been run", "have not been run"),
 }
+# What the claims of each kind are called, in the singular and in the plural. The controls have their own grid.
+KIND_NOUNS = {
+    "paper": ("claim of the papers", "claims of the papers"),
+    "mechanism": ("claim on a measurement of ours", "claims on measurements of ours"),
+    "own": ("other claim", "other claims"),
+}
+KIND_HEADINGS = {"paper": "", "mechanism": ", on measurements of ours", "own": ", other claims"}
 RESULT_HEADERS = ["Our gap [95% interval]", "Verdict", "Our figures"]
 MARK_MEANINGS = {
     "p": "one of this project's probes, built from held-out text: the paper has no such column.",
     "s": "made from files that differ from the published data set: not comparable with the paper.",
-    "a": "added here: the paper gives no gap for it.",
     "h": "not resolved after Holm's correction over its study's claims.",
 }
 
@@ -41,23 +49,22 @@ def fails_holm(claim: Any) -> bool:
     return not claim.stale and claim.verdict in RESOLVED and claim.p_adjusted >= ALPHA
 
 
-def is_added_here(claims: pd.DataFrame) -> pd.Series:
-    """Return whether each claim is one that we added: it has no published gap, though others in its study have."""
-    has_paper_gap = claims.paper_gap.notna()
-    study_has_paper_gaps = has_paper_gap.groupby(claims.study).transform("any")
-    return ~has_paper_gap & study_has_paper_gaps & (claims.control == "")
+def group_headings(claims: pd.DataFrame) -> pd.Series:
+    """Return the heading under which each claim is shown: its paper's, and its kind if that needs to be told."""
+    is_all_own = (claims.kind.isin(["own", "control"])).groupby(claims.paper).transform("all")
+    headings = claims.paper + claims.kind.map(KIND_HEADINGS).mask(is_all_own, "")
+    return headings.mask(claims.kind == "control", "Controls")
 
 
 def headline(claims: pd.DataFrame) -> str:
-    """Return a few sentences that count the verdicts. The controls are counted apart from the other claims."""
+    """Return a few sentences that count the verdicts. Each kind of claim is counted apart."""
     if claims.empty:
         return "No enabled study declares a claim."
     claims = claims.assign(verdict=claims.verdict.mask(claims.stale, "stale"))
     is_control = claims.control != ""
     sentences = [
-        _verdicts_sentence(claims[~is_control]),
+        _verdicts_sentences(claims[~is_control]),
         _holm_sentence(claims[~is_control]),
-        _added_sentence(claims[is_added_here(claims)]),
         _controls_sentence(claims[is_control]),
     ]
     return " ".join(sentence for sentence in sentences if sentence)
@@ -70,13 +77,19 @@ def _counted(count: int, singular: str, plural: str) -> str:
     return f"{count} {singular if count == 1 else plural}"
 
 
-def _verdicts_sentence(claims: pd.DataFrame) -> str:
+def _verdicts_sentences(claims: pd.DataFrame) -> str:
     if claims.empty:
         return "The only claims are controls."
-    counts = claims.verdict.value_counts()
-    clauses = [_counted(counts[verdict], *verbs) for verdict, verbs in VERDICT_VERBS.items() if verdict in counts]
-    listed = clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])} and {clauses[-1]}"
-    return f"Of {_counted(len(claims), 'claim', 'claims')}, {listed}."
+    sentences = []
+    for kind, nouns in KIND_NOUNS.items():
+        counts = claims.verdict[claims.kind == kind].value_counts()
+        if counts.empty:
+            continue
+        clauses = [_counted(counts[verdict], *verbs) for verdict, verbs in VERDICT_VERBS.items() if verdict in counts]
+        listed = clauses[0] if len(clauses) == 1 else f"{', '.join(clauses[:-1])} and {clauses[-1]}"
+        singular, plural = ("claim", "claims") if (claims.kind == "own").all() else nouns
+        sentences.append(f"Of {_counted(counts.sum(), singular, plural)}, {listed}.")
+    return " ".join(sentences)
 
 
 def _holm_sentence(claims: pd.DataFrame) -> str:
@@ -96,13 +109,6 @@ def _holm_sentence(claims: pd.DataFrame) -> str:
     return f"{sentence} within each study, and {surviving_overall} it across all studies."
 
 
-def _added_sentence(added: pd.DataFrame) -> str:
-    if added.empty:
-        return ""
-    resolved = _counted(added.verdict.isin(RESOLVED).sum(), "is resolved", "are resolved")
-    return f"Of the {_counted(len(added), 'claim', 'claims')} added here with no published gap, {resolved}."
-
-
 def _controls_sentence(controls: pd.DataFrame) -> str:
     judged = controls[~controls.verdict.isin(["not run", "stale"])]
     if judged.empty:
@@ -112,10 +118,10 @@ def _controls_sentence(controls: pd.DataFrame) -> str:
 
 
 def scoreboard(claims: pd.DataFrame) -> Table:
-    """Return the table of all claims, with one grid for each paper and one for the controls."""
-    claims = claims.assign(added_here=is_added_here(claims))
+    """Return the table of all claims, with one grid for each paper and kind, and one for the controls."""
     is_control = claims.control != ""
-    grids = [_paper_grid(paper, of_paper) for paper, of_paper in claims[~is_control].groupby("paper", sort=False)]
+    groups = claims[~is_control].groupby(group_headings(claims), sort=False)
+    grids = [_claims_grid(heading, group) for heading, group in groups]
     if is_control.any():
         grids.append(_controls_grid(claims[is_control]))
     caption = (
@@ -125,12 +131,11 @@ def scoreboard(claims: pd.DataFrame) -> Table:
     return Table("Scoreboard", "Every claim", caption, grids, _notes(claims))
 
 
-def _paper_grid(paper: str, claims: pd.DataFrame) -> Grid:
-    grid: Grid = [[paper, "On", "Paper's gap", *RESULT_HEADERS, "Remark"]]
+def _claims_grid(heading: str, claims: pd.DataFrame) -> Grid:
+    grid: Grid = [[heading, "On", "Paper's gap", *RESULT_HEADERS, "Remark"]]
     for claim in claims.itertuples():
-        published = Entry("none", marks="a") if claim.added_here else paper_gap(claim)
         remark = _remark(claim, seeds_in_words(claim))
-        grid.append([claim.says, _column_entry(claim), published, *_result_entries(claim), remark])
+        grid.append([claim.says, _column_entry(claim), paper_gap(claim), *_result_entries(claim), remark])
     return grid
 
 
@@ -154,7 +159,7 @@ def _column_entry(claim: Any) -> Entry:
         marks.append("p")
     if claim.stand_in:
         marks.append("s")
-    return Entry(claim.column, marks=", ".join(marks))
+    return Entry(judged_on(claim), marks=", ".join(marks))
 
 
 def _result_entries(claim: Any) -> Line:
@@ -173,7 +178,8 @@ def _result_entries(claim: Any) -> Line:
 
 def _remark(claim: Any, finding: str) -> str:
     """Return why the verdict is withheld, or else `finding`, followed by the claim's own remark."""
-    parts = [claim.reason or finding, claim.remark]
+    margin = "" if math.isnan(claim.margin) else f"a gap within ±{claim.margin:g} counts as none"
+    parts = [claim.reason or finding, margin, claim.remark]
     return "; ".join(part for part in parts if part)
 
 
@@ -182,7 +188,6 @@ def _notes(claims: pd.DataFrame) -> list[str]:
     mark_is_used = {
         "p": claims.probe.any(),
         "s": claims.stand_in.any(),
-        "a": claims.added_here.any(),
         "h": any(fails_holm(claim) for claim in claims.itertuples()),
     }
     notes = [f"[{mark}] {meaning}" for mark, meaning in MARK_MEANINGS.items() if mark_is_used[mark]]

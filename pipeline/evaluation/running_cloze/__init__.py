@@ -1,0 +1,1 @@
+"""Filling gaps in running text, with each encoder reading it as it was trained to."""

@@ -1,0 +1,117 @@
+"""Score an encoder on gaps in running text.
+
+The text is read in the windows of pretraining, as `text SEP CLS`. Each window's first half goes into the memory, if the
+model has one, and a gap lies in the second half. The first half never sees the second, so no gap changes the memory.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from pipeline.config import registry
+from pipeline.config.pretrained import Pretrained
+from pipeline.config.settings import ModelConfig, PretrainConfig, Slice
+from pipeline.config.window import reuse_length
+from pipeline.data.corpora.held_out import read_held_out
+from pipeline.data.tokenizers.tokenizer import Tokenizer
+from pipeline.evaluation.baselines.bigram import bigram_losses
+from pipeline.evaluation.inference.scoring import BATCH_TOKENS
+from pipeline.evaluation.inference.text_stream import TextStream
+from pipeline.evaluation.running_cloze.gaps import CLOSING_TOKENS, gaps_by_window, window_starts
+from pipeline.evaluation.slices.tokens import totals_by_excerpt
+from pipeline.jobs.store import JobContext, ProgressUpdate
+from pipeline.models.attention_inputs import Memory
+from pipeline.models.encoder import Encoder, EncoderInput
+from pipeline.models.weights import load_model
+from pipeline.training.devices import prepare_device
+
+
+class Query(NamedTuple):
+    """Asks for the first token of `hidden`. All positions are those of the stream."""
+
+    window_start: int
+    hidden: range
+    memory: Memory
+
+
+def running_cloze(
+    folder: Path,
+    context: JobContext,
+    *,
+    model: ModelConfig,
+    slices: list[Slice],
+    threads: int,
+    pretrained: Path,
+    data: Path,
+    tokens: Path,
+    seed: int,
+) -> None:
+    """Write totals.parquet, with a line for each slice, by its index, and each excerpt."""
+    network = load_model(model, pretrained / "model.safetensors").to(prepare_device(context, threads)).eval()
+    tokenizer, config = Tokenizer(pretrained / "tokenizer"), Pretrained.read(pretrained).pretrain
+    assert isinstance(network, Encoder) and config
+    excerpts = read_held_out(data / "test.parquet")
+    valid, test = TextStream.of(tokenizer, read_held_out(data / "valid.parquet")), TextStream.of(tokenizer, excerpts)
+    of_bigram = bigram_losses(pretrained, tokens, seed, valid, test)
+    totals = []
+    for index, chosen in enumerate(slices):
+        context.send(ProgressUpdate(index, len(slices)))
+        gaps = list(gaps_by_window(chosen, test, valid, config.length - CLOSING_TOKENS, reuse_length(config)))
+        positions = [position for of_window in gaps for gap in of_window for position in gap]
+        places = np.searchsorted(test.scored, positions)
+        losses = gap_losses(network, config, test, gaps)
+        table = totals_by_excerpt(chosen, test.groups[places], losses, of_bigram[places], len(excerpts))
+        totals.append(table.assign(slice=index))
+    pd.concat(totals).to_parquet(folder / "totals.parquet", index=False)
+
+
+@torch.no_grad()
+def gap_losses(model: Encoder, config: PretrainConfig, test: TextStream, gaps: list[list[range]]) -> np.ndarray:
+    """Return the loss of every token of each window's gaps. A gap is filled from the left, with its rest hidden."""
+    stream = torch.as_tensor(test.tokens, device=model.device)
+    starts = window_starts(test, config.length - CLOSING_TOKENS, reuse_length(config))
+    memories = _memories(model, stream, starts, reuse_length(config))
+    queries = (
+        Query(start, range(position, gap.stop), memory)
+        for start, memory, of_window in zip(starts, memories, gaps, strict=True)
+        for gap in of_window
+        for position in gap
+    )
+    losses: list[float] = []
+    while batch := list(islice(queries, max(1, BATCH_TOKENS // config.length))):
+        losses += _score(model, config, stream, batch)
+    return np.array(losses)
+
+
+def _memories(model: Encoder, stream: Tensor, starts: Iterable[int], reuse: int) -> Iterator[Memory]:
+    """Yield the memory of each window. As in training, the first is all zeros."""
+    memory = Memory()
+    if model.config.memory:
+        memory = [model.output_bias.new_zeros(1, model.config.memory, model.state_width)] * len(model.layers)
+    one_state = stream.new_zeros(1, 1)  # The last layer's output is not needed.
+    for start in starts:
+        yield memory
+        if memory:
+            first_half = EncoderInput(stream[None, start : start + reuse], reuse=reuse)
+            _, memory = model.encode(first_half, content=one_state, memory=memory)
+
+
+def _score(model: Encoder, config: PretrainConfig, stream: Tensor, queries: list[Query]) -> list[float]:
+    starts = stream.new_tensor([[query.window_start] for query in queries])
+    firsts = stream.new_tensor([[query.hidden.start] for query in queries])
+    stops = stream.new_tensor([[query.hidden.stop] for query in queries])
+    positions = starts + torch.arange(config.length, device=stream.device)  # [B, T]
+    closing = stream.new_tensor([model.specials.sep, model.specials.cls]).expand(len(queries), -1)
+    tokens = torch.cat([stream[positions[:, :-CLOSING_TOKENS]], closing], 1)
+    lengths = stream.new_full([len(queries)], config.length)
+    is_hidden = (positions >= firsts) & (positions < stops)
+    memory = [torch.cat(layer) for layer in zip(*(query.memory for query in queries), strict=True)]
+    objective = registry.objective(config.objective)
+    states = objective.predict_gap(model, tokens, lengths, is_hidden, reuse_length(config), memory)
+    return model.losses(states, stream[firsts[:, 0]]).tolist()
