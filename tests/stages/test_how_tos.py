@@ -208,7 +208,7 @@ def test_own_idea_from_a_wheel_and_then_clean_and_push(tmp_path, monkeypatch):
         save(folder / f"data/cleaned/{n}.txt", made_up_text(n, 40))
 
     def shrink(params):
-        scales = {scale: {"pretrain": {"steps": steps}} for scale, steps in (("1x", 20), ("3x", 40), ("9x", 60))}
+        scales = {scale: {"pretrain": {"steps": steps}} for scale, steps in (("1x", 20), ("2x", 40), ("4x", 60))}
         tiny = {"model": {"width": 16, "inner": 32}, "pretrain": {"batch": 4, "lr": 0.02, "valid_batches": 2}}
         return merge(
             params, {"seeds": 2, "studies": {"mine": tiny | {"scales": scales, "tokenizer": {"vocabulary": 400}}}}
@@ -236,7 +236,7 @@ def test_own_idea_from_a_wheel_and_then_clean_and_push(tmp_path, monkeypatch):
 
     # What was trained with other settings is freed from all three places.
     old = (folder / "work/quick/mine/models/modern/seed-1/model.safetensors").read_bytes()
-    edit_params(folder, {"runs": {"modern": {"model": {"positions": "rope"}}}})
+    edit_params(folder, {"runs": {"modern": {"model": {"positions": "alibi"}}}})
     shell(folder, "dvc repro")
     assert json.loads(shell(folder, "lm-ablate clean --json"))["bytes"] > 6 * len(old)
     assert not [path for path in folder.rglob("*") if path.is_file() and path.read_bytes() == old]
@@ -249,7 +249,7 @@ def test_the_notebook_does_the_whole_job(tmp_path, monkeypatch):
     text = (ROOT / "docs/own-idea.ipynb").read_text()
     for full_size, tiny in {"seeds: 4": "seeds: 2", "width: 64": "width: 16", "00}}": "}}", "1024": "400"}.items():
         text = text.replace(full_size, tiny)
-    notebook = nbformat.reads(text.replace("batch: 16,", "batch: 4, snapshots: 2,"), as_version=4)
+    notebook = nbformat.reads(text.replace("batch: 32,", "batch: 4, snapshots: 2,"), as_version=4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("<table" in data.get("text/html", "") for data in shown) == 3
