@@ -139,6 +139,13 @@ LEAN = study(
     zero_shot={"tasks": []},
     layer_transfer={"tasks": []},
 )
+# No packaged study has slices, so the tests that need every evaluator add these.
+WITH_SLICES = {
+    "studies": {
+        "gpt2": {"slices": {"repeats": {"distance": [1, 64], "common": 0, "position": [1, 32]}}},
+        "xlnet": {"slices": {"gaps": {"gap": [1, 2]}}, "perplexity": {"characters": 200}},
+    }
+}
 DATA_STAGES = ["download@gpt1", "tasks@gpt1", "tokenizer@gpt1", "tokenize@gpt1"]
 PER_RUN_STAGE_KINDS = ("pretrain", "evaluate")
 RUN_STAGES = [f"{stage}@gpt1-{run}" for stage in PER_RUN_STAGE_KINDS for run in ("transformer", "lstm")]

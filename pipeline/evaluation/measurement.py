@@ -88,16 +88,17 @@ class Measurement:
             return math.nan
         return math.exp(self.floor.scores.mean) if self.metric.logarithmic else self.floor.scores.mean
 
-    @property
-    def lead_over_floor(self) -> Scores | None:
-        """Its paired gap to the best trivial baseline, which is above 0 where the model does better."""
-        return (self.scores - self.floor.scores) * self.metric.direction if self.floor else None
+    def lead_over(self, floor: Floor) -> Scores:
+        """Return its paired gap to a baseline, which is above 0 where the model does better."""
+        return (self.scores - floor.scores) * self.metric.direction
+
+    def beats_floor(self, floor: Floor) -> bool:
+        return beats(self.lead_over(floor), np.arange(len(self.seeds)), 0)
 
     @property
     def at_floor(self) -> bool:
         """Whether its interval fails to show that it is better than the best trivial baseline."""
-        lead = self.lead_over_floor
-        return lead is not None and not beats(lead, np.arange(len(self.seeds)), 0)
+        return self.floor is not None and not self.beats_floor(self.floor)
 
     @cached_property
     def _interval(self) -> tuple[float, float]:

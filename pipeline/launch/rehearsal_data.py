@@ -22,6 +22,7 @@ HELD_OUT_DOCUMENTS = 2
 # A sliding window costs a forward pass for each scored token, so most of a document is only read as context.
 CONTEXT_CHARACTERS = 2500
 SCORED_CHARACTERS = 200
+FOR_SLICES = (6, 2000)  # documents and scored characters, since a slice must find its tokens in two documents
 
 
 def cut_tasks(plan: TasksPlan, evaluations: list[EvaluatePlan]) -> None:
@@ -31,9 +32,10 @@ def cut_tasks(plan: TasksPlan, evaluations: list[EvaluatePlan]) -> None:
     training_examples = max(LEAST_TRAINING_EXAMPLES, (STEPS + 1) * batch)  # Tuning holds some of them out.
     for name, task in plan.tasks.items():
         _cut_task(folder / name, task, training_examples, evaluations[0].prompting.shards.get(name, 1))
+    documents, scored = FOR_SLICES if evaluations[0].slices else (HELD_OUT_DOCUMENTS, SCORED_CHARACTERS)
     if plan.held_out:
         for path in (folder / HELD_OUT).glob("*.parquet"):
-            excerpts = [_cut_excerpt(whole, plan.line_ends) for whole in read_held_out(path)[:HELD_OUT_DOCUMENTS]]
+            excerpts = [_cut_excerpt(whole, plan.line_ends, scored) for whole in read_held_out(path)[:documents]]
             pd.DataFrame(map(asdict, excerpts)).to_parquet(path, index=False)
 
 
@@ -64,8 +66,8 @@ def _across_groups(examples: list[Example]) -> list[Example]:
     return sorted(examples, key=lambda example: next(counters[example.group]))
 
 
-def _cut_excerpt(whole: Excerpt, line_ends: bool) -> Excerpt:
-    text = (whole.before + whole.text)[: CONTEXT_CHARACTERS + SCORED_CHARACTERS]
-    start = max(0, len(text) - SCORED_CHARACTERS)
-    start = max(start, text.find(" ", start, start + SCORED_CHARACTERS // 2))  # between words, if it has spaces
+def _cut_excerpt(whole: Excerpt, line_ends: bool, scored: int) -> Excerpt:
+    text = (whole.before + whole.text)[: CONTEXT_CHARACTERS + scored]
+    start = max(0, len(text) - scored)
+    start = max(start, text.find(" ", start, start + scored // 2))  # between words, if it has spaces
     return excerpt(text[start:], line_ends, before=text[:start])

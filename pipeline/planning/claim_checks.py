@@ -29,8 +29,9 @@ def check_claim(profile: Profile, study_name: str, name: str, claim: Claim) -> N
         one_of(second, _with_metric_of(profile, study, first), f"{key}.minus.column", "in the metric of the claim's")
     for number, precondition in enumerate(claim.preconditions):
         _check_gap(profile, study, precondition, f"{key}.needs.{number}")
-        problem = "is the claim's own gap, so the claim could never fail. State what lets its effect show."
-        require(_sides(profile, study, precondition) != _sides(profile, study, claim), f"{key}.needs.{number}", problem)
+        is_the_claim = not claim.minus and _sides(profile, study, precondition) == _sides(profile, study, claim)
+        problem = "is the claim's own gap, which would decide its verdict. State what lets its effect show."
+        require(not is_the_claim, f"{key}.needs.{number}", problem)
 
     layout = layout_of(study)
     if claim.paper_rows:

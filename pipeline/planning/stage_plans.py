@@ -311,7 +311,7 @@ def _row_plan(profile: Profile, study: Study, name: str) -> plans.RowPlan:
         clamp = max(1, round(scoring.clamp_ratio * trained))
     # The papers' own perplexities slide their window by one token, which costs many times more.
     is_papers = perplexity_columns(layout_of(study.model_copy(update={"columns": []})))
-    if not is_papers and (study.columns or study.slices) and "stride" not in scoring.model_fields_set:
+    if not is_papers and study.columns and "stride" not in scoring.model_fields_set:
         scoring = scoring.model_copy(update={"stride": max(trained, *scoring.lengths, 2) // 2})
     return plans.RowPlan(
         finetune=row_finetune(profile, row),

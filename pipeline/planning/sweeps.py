@@ -16,17 +16,18 @@ from pipeline.config.columns import (
     column_of,
     comparable_columns,
     layout_of,
+    perplexity_columns,
     tasks_of,
     with_parts_of_averages,
 )
 from pipeline.config.layers import merge
 from pipeline.config.merge import complete
-from pipeline.config.papers import PerplexityColumn
+from pipeline.config.papers import Paper, PerplexityColumn
 from pipeline.config.params import explain
 from pipeline.config.plans import Changes, EvaluatePlan, Plan, PretrainPlan, ReportPlan, SweepPlan
 from pipeline.config.plugins import RECORD_TABLES, read_plugins
 from pipeline.config.search_spaces import choices_of, describe, extreme_settings, parse_grid, space_of
-from pipeline.config.settings import Profile, Sweep
+from pipeline.config.settings import Profile, Study, Sweep
 from pipeline.evaluation.metrics import metric
 from pipeline.planning.code_hash import code_hash
 from pipeline.planning.stage_plans import evaluate_plan, pretrain_plan, report_plan, scoring_modules
@@ -122,6 +123,9 @@ def _changed_profile(plan: SweepPlan, changes: Changes, row_name: str) -> Profil
 def _can_affect(setting: str, perplexity: PerplexityColumn | None, plan: EvaluatePlan) -> bool:
     """Return whether a swept setting can affect the column. If not, the curve would be flat for no real reason."""
     group, _, name = setting.partition(".")
+    if group == "perplexity" and plan.slices:
+        (chosen,) = plan.slices.values()  # a point has only the sweep's column
+        return name in ("clamp", "clamp_ratio", "same_length") and not (chosen.gap or chosen.position)
     if group == "perplexity":
         return perplexity is not None and name != ("lengths" if perplexity.at == "trained" else "length")
     if group == "finetune":
@@ -155,6 +159,8 @@ def _settings_used(stated: Profile, sweep: Sweep, runs: list[str], key: str) -> 
         of_study["columns"] = [sweep.column]
     if sweep.column in study.slices:
         of_study["slices"] = {sweep.column: study.slices[sweep.column].model_dump(exclude_unset=True)}
+    elif study.slices and not (of_study.get("columns") or perplexity_columns(_papers_layout(study))):
+        of_study.pop("perplexity", None)  # only the slices read it
     settings = stated.model_dump(include={"seeds", "pilot", "threads"}) | {
         "compute": {"precision": stated.compute.precision},
         "studies": {sweep.study: of_study},
@@ -163,6 +169,10 @@ def _settings_used(stated: Profile, sweep: Sweep, runs: list[str], key: str) -> 
     }
     text = json.dumps([settings, sweep.model_dump()])
     return settings | {"plugins": [entry for entry in stated.plugins if _is_named_in(text, entry)]}
+
+
+def _papers_layout(study: Study) -> Paper:
+    return layout_of(study.model_copy(update={"columns": []}))
 
 
 def _is_named_in(settings_as_json: str, plugin: str) -> bool:
@@ -240,6 +250,10 @@ def _checked_points(plan: SweepPlan, to_check: list[Changes], key: str) -> list[
     has_own_tokenizer = any(own.tokenizer for point in points for own in point.report.own_data.values())
     is_comparable = not (is_per_token and has_own_tokenizer and len({p.evaluation.own_data for p in points}) > 1)
     require(is_comparable, f"{key}.column", "is per token, but its runs differ in tokenizer. Use `bits per byte`.")
+    if any(chosen.position or chosen.gap for chosen in first.slices.values()):
+        windows = {(point.pretraining.pretrain.length, point.pretraining.pretrain.reuse) for point in points}
+        problem = "would have other tokens at each point, because the points differ in pretrain.length or reuse."
+        require(len(windows) == 1, f"{key}.column", problem)
     return points
 
 

@@ -3,7 +3,7 @@
 A claim says that one row beats another in one column. `judge_claim` pairs the two rows seed by seed and example by
 example. The claim holds if the 95% interval of their gap lies above 0, is reversed if it lies below 0, and is
 otherwise unresolved; `statistics.judge` computes that interval. A claim gets no verdict in the cases of
-`why_withheld`, if the rows' tokenizers differ, or if one of its preconditions is not met.
+`why_no_evidence` and `why_at_floor`, or if one of its preconditions is not met.
 """
 
 import math
@@ -77,11 +77,23 @@ class ClaimResult:
     minus: str = ""  # in words, the gap that is subtracted, if the claim is a contrast
     margin: float = math.nan  # if the claim is that the rows tie, the widest gap that counts as none
     preconditions: str = ""  # each in words, with its gap and whether it is met
+    lacks_baselines: bool = False  # its results were stored without fitted baselines, so its floor is only chance
 
 
 def judged_on(claim: ClaimResult) -> str:
     """Return a claim's column, and what is subtracted from the gap there."""
     return f"{claim.column}, less {claim.minus}" if claim.minus else claim.column
+
+
+def statement(claim: ClaimResult, with_column: bool = False) -> str:
+    """Return what a claim says. One that has no `says` goes by its rows, or by its name if those do not describe it."""
+    if claim.says:
+        return claim.says
+    if claim.minus or not math.isnan(claim.margin):
+        return claim.claim
+    if claim.better == claim.worse:
+        return f"{claim.better} does better in {claim.column}"
+    return f"{claim.better} beats {claim.worse}" + (f" in {claim.column}" if with_column else "")
 
 
 def judge_claims(results: Results) -> list[ClaimResult]:
@@ -108,16 +120,17 @@ def judge_claim(results: Results, claim: Claim) -> ClaimResult:
     gaps = gaps_of_claim(results, claim)
     comparison = judge_tie(gaps, claim.margin) if claim.margin else judge(gaps)
 
-    runs = [plan.rows[row].run for gap in claim.gaps for row in (gap.better, gap.worse)]
-    # Where the claim's own rows are compared again as a control, they need not be good.
-    has_other_rows = len({(gap.better, gap.worse) for gap in claim.gaps}) > 1
-    reasons = [why_withheld(*pairs[0]), *(why_withheld(*pair, needs_floor=has_other_rows) for pair in pairs[1:])]
-    if tokenizers_differ(results, dict(zip(runs, sides, strict=True))):
-        reasons.insert(0, "the rows use different tokenizers, so their scores are not comparable")
-    reason = next(filter(None, reasons), "")
-    verdict: str = "withheld" if reason else comparison.verdict
     preconditions = [judge_precondition(results, precondition) for precondition in claim.preconditions]
     unmet = [judged.says for judged in preconditions if judged.verdict != "holds"]
+    # Where the claim's own rows are compared again as a control, they need not be good.
+    has_other_rows = len({(gap.better, gap.worse) for gap in claim.gaps}) > 1
+    reasons = [
+        why_no_evidence(results, claim.gaps),
+        *(why_at_floor(*pair) for pair in (pairs if has_other_rows else pairs[:1])),
+        *(why_no_evidence(results, [precondition]) for precondition in claim.preconditions),
+    ]
+    reason = next(filter(None, reasons), "")
+    verdict: str = "withheld" if reason else comparison.verdict
     if unmet and not reason:
         verdict, reason = NOT_TESTABLE, f'at this scale, its precondition "{unmet[0]}" is not met'
     low, high = clip_interval(comparison.low, comparison.high, better.metric, len(pairs))
@@ -134,11 +147,12 @@ def judge_claim(results: Results, claim: Claim) -> ClaimResult:
         stand_in=any("stand-in" in side.flags for side in sides),
         probe="probe" in better.flags,
         seeds_needed=seeds_needed(gaps) if verdict == "unresolved" and not claim.margin else math.nan,
-        runs=";".join(dict.fromkeys(runs)),
+        runs=";".join(dict.fromkeys(_runs_of(plan, claim.gaps))),
         by_seed=";".join(f"{seed}:{gap:.5g}" for seed, gap in zip(shared_seeds(sides), gaps.seeds, strict=False)),
         jobs=";".join(dict.fromkeys(job for side in sides for job in side.jobs)),
         figures=figures,
         subset_note=next((side.subset_note for side in sides if side.subset_note), ""),
+        lacks_baselines=any(side.lacks_baselines for side in sides),
         preconditions="; ".join(map(_precondition_in_words, preconditions)),
     )
 
@@ -170,7 +184,7 @@ def gaps_of_claim(results: Results, claim: Claim) -> Scores:
 def judge_precondition(results: Results, precondition: Precondition) -> ClaimResult:
     """Judge a precondition as if it were a claim. It is met if that holds."""
     verdict = judge_claim(results, Claim(**precondition.model_dump()))
-    return replace(verdict, says=verdict.says or f"{verdict.better} beats {verdict.worse} in {verdict.column}")
+    return replace(verdict, says=statement(verdict, with_column=True))
 
 
 def _precondition_in_words(judged: ClaimResult) -> str:
@@ -179,8 +193,26 @@ def _precondition_in_words(judged: ClaimResult) -> str:
     return f'"{judged.says}" is {outcome}: {evidence}'
 
 
-def why_withheld(better: Measurement, worse: Measurement, needs_floor: bool = True) -> str:
+def _runs_of(plan: ReportPlan, gaps: list[Gap]) -> list[str]:
+    return [plan.rows[row].run for gap in gaps for row in (gap.better, gap.worse)]
+
+
+def why_no_evidence(results: Results, gaps: list[Gap]) -> str:
+    """Return why these gaps say nothing, at any scale, or "" if their rows can be compared."""
+    pairs = measure_paired(results, gaps)
+    sides = [side for pair in pairs for side in pair]
+    if tokenizers_differ(results, dict(zip(_runs_of(results.plan, gaps), sides, strict=True))):
+        return "the rows use different tokenizers, so their scores are not comparable"
+    return next(filter(None, (why_failed(*pair) for pair in pairs)), "")
+
+
+def why_withheld(better: Measurement, worse: Measurement) -> str:
     """Return why a gap between these two would mislead, or "" if it can be judged."""
+    return why_failed(better, worse) or why_at_floor(better, worse)
+
+
+def why_failed(better: Measurement, worse: Measurement) -> str:
+    """Return what is wrong with the runs behind either side, or "" if nothing is."""
     for flag, reason in WITHHOLDING_FLAGS.items():
         if flag in better.flags | worse.flags:
             return reason
@@ -190,18 +222,28 @@ def why_withheld(better: Measurement, worse: Measurement, needs_floor: bool = Tr
         return "one seed"
     if failed := better.seeds_at_chance + worse.seeds_at_chance:
         return f"some seeds learnt and others did not ({failed[0]})"
-    if needs_floor and better.at_chance and worse.at_chance:
-        return "both rows are at chance"
     for seed, precisions in better.precisions.items():
         others = worse.precisions.get(seed)
         if precisions and others and precisions != others:
             return f"the rows were trained in different precisions (seed {seed}); set compute.precision"
     if better.all_seeds_constant or worse.all_seeds_constant:
         return "every seed of a pretrained row gave a constant answer"
+    return ""
+
+
+def why_at_floor(better: Measurement, worse: Measurement) -> str:
+    """Return which trivial baseline the leading side fails to beat, or "" if there is none.
+
+    On the same examples, the other side's counts too. With another tokenizer or text, that may be the stronger one.
+    """
+    if better.at_chance and worse.at_chance:
+        return "both rows are at chance"
     leader = max(better, worse, key=lambda side: side.scores.mean * side.metric.direction)
-    if needs_floor and leader.floor and leader.at_floor:
-        name = "chance" if leader.floor.name == CHANCE else f"a trivial baseline ({leader.floor.name})"
-        return f"the leading row is not shown to beat {name}"
+    for side in (better, worse):
+        is_alike = (side.examples, side.seeds) == (leader.examples, leader.seeds)
+        if side.floor and is_alike and not leader.beats_floor(side.floor):
+            name = "chance" if side.floor.name == CHANCE else f"a trivial baseline ({side.floor.name})"
+            return f"the leading row is not shown to beat {name}"
     return ""
 
 

@@ -4,7 +4,7 @@ from pipeline.evaluation.results import Results
 from pipeline.reporting.claims import WITHOUT_VERDICT, ClaimResult, judged_on
 from pipeline.reporting.scales import AcrossScales
 from pipeline.reporting.sizes import uneven_in_words
-from pipeline.reporting.verdict_text import our_gap, seeds_in_words, verdict_sentence
+from pipeline.reporting.verdict_text import NO_BASELINES_NOTE, our_gap, seeds_in_words, verdict_sentence
 
 NO_CLAIM = "This study declares no claim, so it gives no verdict. `lm-ablate compare` judges any two of its rows."
 
@@ -22,7 +22,9 @@ def findings(results: Results, verdicts: list[ClaimResult], scaled: list[AcrossS
                 f"The gap in {judged_on(verdict)}{',' if verdict.minus else ''} is {our_gap(verdict, most_digits=3)}."
             )
             claim = results.plan.claims[verdict.claim]
-            sentences.append(uneven_in_words(results, claim.better, claim.worse))
+            sentences += dict.fromkeys(uneven_in_words(results, gap.better, gap.worse) for gap in claim.gaps)
+            if verdict.lacks_baselines:
+                sentences.append(NO_BASELINES_NOTE)
             if seeds_in_words(verdict):
                 sentences.append(f"It {seeds_in_words(verdict)}.")
             if verdict.stand_in:

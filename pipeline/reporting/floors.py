@@ -35,8 +35,9 @@ def columns_at_floor(results: Results, cells: list[Cell]) -> list[str]:
     judged = {column_of(name, plan.tasks, plan.layout) for gap in gaps for name in (gap.column, gap.worse_column)}
 
     def shows_something(cell: Cell) -> bool:
-        lead = cell.measurement.lead_over_floor
-        return lead is None or lead.mean > 0 or cell.run not in results.trained or cell.column in judged
+        floor = cell.measurement.floor
+        is_above = floor is None or cell.measurement.lead_over(floor).mean > 0
+        return is_above or cell.run not in results.trained or cell.column in judged
 
     columns = list(dict.fromkeys(cell.column for cell in cells))
     at_floor = [column for column in columns if not any(shows_something(c) for c in cells if c.column == column)]

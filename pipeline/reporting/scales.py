@@ -16,7 +16,7 @@ from pipeline.reporting.claims import ClaimResult, claim_without_results, gaps_o
 from pipeline.reporting.render.table import Grid, Table
 from pipeline.reporting.sizes import Size, size_of
 from pipeline.reporting.tables import paper_table
-from pipeline.reporting.verdict_text import our_gap
+from pipeline.reporting.verdict_text import TIE_NOTE, our_gap
 
 FIELDS = ["claim", "scale", "parameters", "tokens", "flops", "difference", "low", "high", "verdict"]
 TABLE = "Scales"
@@ -155,4 +155,6 @@ def scales_table(claims: list[AcrossScales], cells: pd.DataFrame) -> Table:
         "A gap above 0 favours its claim. The sizes are those of one seed of the row that is claimed to be better."
     )
     notes = [f"{across.claim}: {across.in_words()}" for across in claims]
+    if any(not math.isnan(verdict.margin) for across in claims for verdict in across.verdicts.values()):
+        notes.append(TIE_NOTE)
     return Table(TABLE, "Every scale", caption, grids, notes)

@@ -21,7 +21,7 @@ from pipeline.reporting import scales
 from pipeline.reporting.claims import ClaimResult, judged_on
 from pipeline.reporting.render.pages import Page
 from pipeline.reporting.render.table import markdown, markdown_text, read_csv
-from pipeline.reporting.verdict_text import UNIT_NOTES, our_gap, read_verdicts, verdict_sentence
+from pipeline.reporting.verdict_text import NO_BASELINES_NOTE, UNIT_NOTES, our_gap, read_verdicts, verdict_sentence
 
 BRIEF_WIDTH = 80  # The line width of `in_brief`.
 PIPED_WIDTH = 130  # The line width of `print_in_full` when the output is not a terminal.
@@ -111,6 +111,8 @@ def in_brief(report: Report) -> str:
     if claims:
         notes = [note for form, note in UNIT_NOTES.items() if any(claim.form == form for claim in claims)]
         notes += dict.fromkeys(f"{claim.column}: {claim.subset_note}." for claim in claims if claim.subset_note)
+        if any(claim.lacks_baselines for claim in claims):
+            notes.append(NO_BASELINES_NOTE)
         if stand_ins := dict.fromkeys(claim.column for claim in claims if claim.stand_in):
             notes.append(f"Measured on other data than the paper's: {', '.join(stand_ins)}.")
         blocks.append("\n".join([_table_of_claims(claims), *map(_wrapped, notes)]))

@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.evaluation.results import Results
 from pipeline.evaluation.statistics import MAX_SEEDS
 from pipeline.reporting.captions import scale
-from pipeline.reporting.claims import NOT_TESTABLE, ClaimResult, judged_on, kind_of
+from pipeline.reporting.claims import NOT_TESTABLE, ClaimResult, judged_on, kind_of, statement
 from pipeline.reporting.notes import fresh_seed_notes
 from pipeline.reporting.render.table import Grid, Table, read_csv
 
@@ -14,6 +14,8 @@ UNIT_NOTES = {
     "perplexity": "A gap in perplexity is ln(worse / better): +0.01 is about 1% in the claim's favour.",
     "nats": "A gap in nats is a difference of two losses: above 0 it favours the claim.",
 }
+NO_BASELINES_NOTE = "No trivial baseline was fitted when this was measured, so one may do as well."
+TIE_NOTE = "A claim with a margin is favoured by a gap near 0, and not by one above 0."
 VERDICT_VERBS = {"holds": "holds", "reversed": "is reversed", "unresolved": "is unresolved"}
 SEEDS_NOTE = (
     "The number of seeds is what a new experiment on the same examples needs for 80% power. It is rough, because the "
@@ -59,37 +61,43 @@ def seeds_in_words(claim: ClaimResult) -> str:
     return f"needs about {float(f'{needed:.2g}'):,.0f} seeds"
 
 
+def margin_in_words(claim: ClaimResult) -> str:
+    """A margin has the unit of the gap, which between perplexities is a logarithm."""
+    if claim.form == "perplexity":
+        return f"±{claim.margin:g} (a perplexity up to {100 * math.expm1(claim.margin):.2g}% higher)"
+    return f"±{claim.margin:g}"
+
+
 def claim_sentence(claim: ClaimResult) -> str:
     beaten = f"itself, {claim.column}" if claim.better == claim.worse else f'"{claim.worse}"'
     text = f'"{claim.better}" beats {beaten}.'
     if not math.isnan(claim.margin):
-        text = f'the gap between "{claim.better}" and {beaten} is within {claim.margin:g} of {claim.minus or 0}.'
+        text = (
+            f'the gap between "{claim.better}" and {beaten} is within {margin_in_words(claim)} of {claim.minus or 0}.'
+        )
     elif claim.minus:
-        text = f'the lead of "{claim.better}" over {beaten} is larger than {claim.minus}.'
+        text = f'the gap of "{claim.better}" over {beaten} is higher than {claim.minus}, whatever their signs.'
     return f"{text} A control, whose verdict should be {claim.control}." if claim.control else text
 
 
 def verdict_sentence(claim: ClaimResult) -> str:
     """Return the verdict as a sentence that says which row does better, and by how much."""
-    is_tie = not math.isnan(claim.margin)
-    says = claim.says or f"{claim.better} beats {claim.worse}"
-    if not claim.says and (is_tie or claim.minus):
-        says = claim.claim
+    says = statement(claim)
     if claim.verdict == "not run":
         return f'"{says}" has not been run.'
     if claim.verdict == "withheld":
         return f'No verdict on "{says}": {claim.reason}.'
     if claim.verdict == NOT_TESTABLE:
         return f'"{says}" is not testable: {claim.reason}.'
-    if is_tie:
+    if not math.isnan(claim.margin):
         where = {"holds": "lies within", "reversed": "lies beyond"}.get(claim.verdict, "may lie within or beyond")
-        return f'"{says}" {VERDICT_VERBS[claim.verdict]}: the gap {where} ±{claim.margin:g}.'
+        return f'"{says}" {VERDICT_VERBS[claim.verdict]}: the gap {where} {margin_in_words(claim)}.'
     if claim.verdict == "unresolved":
         return f'"{says}" is unresolved: the gap may be 0.'
     if claim.minus:
-        lead = f'the lead of "{claim.better}" in {claim.column}'
-        larger = "larger" if claim.verdict == "holds" else "smaller"
-        return f'"{says}" {VERDICT_VERBS[claim.verdict]}: {lead} is {larger} than {claim.minus}.'
+        higher = "higher" if claim.verdict == "holds" else "lower"
+        comparison = f"the gap in {claim.column} is {higher} than {claim.minus}"
+        return f'"{says}" {VERDICT_VERBS[claim.verdict]}: {comparison} ({claim.figures}).'
     gap, more_or_less = abs(claim.difference), "more" if claim.higher_is_better else "less"
     if claim.form == "perplexity":
         amount = f"{100 * -math.expm1(-gap):.2g}% lower perplexity"
@@ -97,6 +105,9 @@ def verdict_sentence(claim: ClaimResult) -> str:
         amount = f"{gap:.1f} points {more_or_less}"
     else:
         amount = f"{gap:.3f} {claim.form} {more_or_less}"
+    if claim.better == claim.worse:
+        first = "first" if claim.verdict == "holds" else "second"
+        return f'"{says}" {VERDICT_VERBS[claim.verdict]}: in {claim.column}, the {first} gives {amount}.'
     if claim.verdict == "holds" and not claim.says:
         return f'"{claim.better}" beats "{claim.worse}", with {amount}.'
     if claim.verdict == "holds":
@@ -116,6 +127,10 @@ def claims_table(results: Results, claims: list[ClaimResult]) -> Table:
     notes = [f"{claim.claim} claims that {claim_sentence(claim)}" for claim in claims]
     notes += [f"Preconditions of {claim.claim}: {claim.preconditions}." for claim in claims if claim.preconditions]
     notes += [note for form, note in UNIT_NOTES.items() if any(claim.form == form for claim in claims)]
+    if any(not math.isnan(claim.margin) for claim in claims):
+        notes.append(TIE_NOTE)
+    if unfitted := [claim.claim for claim in claims if claim.lacks_baselines]:
+        notes.append(f"{', '.join(unfitted)}: {NO_BASELINES_NOTE}")
     if needed := [f"{claim.claim}: {seeds_in_words(claim)}" for claim in claims if seeds_in_words(claim)]:
         notes += [f"Unresolved. {'; '.join(needed)}.", SEEDS_NOTE]
     notes += fresh_seed_notes(results, results.plan.runs)

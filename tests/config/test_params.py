@@ -200,6 +200,6 @@ def test_the_manual_names_every_setting():
     def groups(kind):
         return [kind, *(group for child in kind.__subclasses__() for group in groups(child))]
 
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "own-files.md"))
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("settings.md", "own-files.md", "slices.md"))
     keys = {key for kind in groups(Frozen) if kind.__module__.endswith("settings") for key in kind.model_fields}
     assert [key for key in keys if not re.search(rf"[`.]{key}[`.]", manual)] == []

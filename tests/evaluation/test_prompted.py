@@ -291,3 +291,5 @@ def test_a_minimal_pair_goes_to_the_likelier_whole_sentence(tmp_path):
         expected = [-model.score(f" {sentence}").nll for sentence in example.choices]
         assert line["full log-probabilities"] == pytest.approx(expected, abs=1e-4)
         assert line["full"] == 100 * (expected[1] > expected[0])
+    short = api.load(seed_folder(tmp_path / "short", tokenizer="byte", length=18))
+    assert predict(short, task, examples, PromptingConfig()).truncated.tolist() == [False, True]

@@ -12,7 +12,7 @@ from pipeline.evaluation.inference.token_losses import token_losses
 from pipeline.evaluation.running_cloze.gaps import gaps_by_window, window_starts
 from pipeline.evaluation.running_cloze.job import gap_losses
 from pipeline.evaluation.slices.job import is_in_slice, protocol_of
-from pipeline.evaluation.slices.tokens import totals_by_excerpt
+from pipeline.evaluation.slices.tokens import slice_totals
 from pipeline.models.attention_inputs import SegmentOptions
 from pipeline.models.base import build_model
 from pipeline.models.encoder import EncoderInput
@@ -85,10 +85,10 @@ def test_each_token_gets_a_context_within_the_bounds_and_nothing_before_it(famil
 
 
 def test_an_excerpt_without_a_token_keeps_its_line_and_a_slice_in_one_excerpt_is_refused():
-    totals = totals_by_excerpt(Slice(), np.array([0, 2, 2]), np.array([1.0, 2, 3]), np.array([4.0, 5, 6]), 4)
+    totals = slice_totals(Slice(), np.array([0, 2, 2]), np.array([1.0, 2, 3]), np.array([4.0, 5, 6]), 4)
     assert totals.to_numpy().tolist() == [[0, 1, 1, 4], [1, 0, 0, 0], [2, 5, 2, 11], [3, 0, 0, 0]]
     with pytest.raises(UserError, match="fewer than two held-out documents"):
-        totals_by_excerpt(Slice(distance=[9, 9]), np.array([2, 2]), np.ones(2), np.ones(2), 4)
+        slice_totals(Slice(distance=[9, 9]), np.array([2, 2]), np.ones(2), np.ones(2), 4)
 
 
 def test_gaps_lie_in_the_second_half_inside_one_excerpt_and_have_every_length():

@@ -16,7 +16,7 @@ from pipeline.evaluation.base import evaluator
 from pipeline.evaluation.task_evaluator import task_key
 from pipeline.planning import code_hash
 from pipeline.planning.planner import make_plans
-from tests.helpers import write_params
+from tests.helpers import WITH_SLICES, write_params
 
 PRETRAINING = "pretraining"
 LSTM_RUNS = {"gpt1-lstm", "txl-lstm"}
@@ -36,7 +36,7 @@ def job_codes():
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("code-hash")
-    write_params(folder, studies=["gpt1", "gpt2", "txl", "xlnet"])
+    write_params(folder, WITH_SLICES, studies=["gpt1", "gpt2", "txl", "xlnet"])
     return folder
 
 
@@ -202,6 +202,8 @@ DEFAULTS = {
         "options": {},
         "k": 6,
         "span": 5,
+        "word_starts": True,
+        "scored_targets": None,
         "reuse": None,
         "perm_size": None,
         "cut": "sentence",
@@ -241,6 +243,7 @@ DEFAULTS = {
         "layout": {"reader": "documents", "line_ends": False},
         "languages": [],
         "primers": [],
+        "interleaved": False,
         "probe": "",
         "source": "",
         "reader": "tsv",

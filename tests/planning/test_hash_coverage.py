@@ -18,22 +18,22 @@ from pipeline.jobs.store import Job, JobContext, execute
 from pipeline.planning import job_code
 from pipeline.planning.code_hash import IGNORED, code_hash, reachable_code
 from pipeline.planning.planner import make_plans
-from tests.helpers import LEAN, ROOT, command, edit_params, run_stages, write_made_up_corpus, write_params
+from tests.helpers import LEAN, ROOT, WITH_SLICES, command, edit_params, run_stages, write_made_up_corpus, write_params
 from tests.planning.stored_jobs import jobs_of, keys_of_pretrained_runs
 
 # Between them these have every family, position scheme, objective and evaluator.
 RUNS = {
     "gpt1-transformer": {"finetuning", "zero-shot"},
     "gpt1-lstm": {"finetuning", "zero-shot"},
-    "gpt2-small": {"perplexity", "prompted"},
+    "gpt2-small": {"perplexity", "prompted", "slices"},
     "txl": {"perplexity", "context", "speed"},
     "txl-shaw": {"perplexity", "context"},
     "txl-vaswani": {"perplexity"},
     "txl-al-rfou": {"perplexity", "context"},
     **{name: {"perplexity"} for name in ("txl-rope", "txl-alibi", "txl-learned", "txl-none")},
     "txl-lstm": {"perplexity", "context"},
-    "xlnet-k6": {"finetuning", "extraction", "cloze", "attention-maps"},
-    "xlnet-bert": {"finetuning", "extraction", "cloze", "attention-maps"},
+    "xlnet-k6": {"finetuning", "extraction", "cloze", "attention-maps", "running-cloze"},
+    "xlnet-bert": {"finetuning", "extraction", "cloze", "attention-maps", "running-cloze"},
 }
 MORE_RUNS = {
     "rope": {"model": {"positions": "rope", "norm": "rmsnorm"}, "pretrain": {"optimizer": "muon"}},
@@ -50,7 +50,9 @@ def workspace(tmp_path_factory):
     """A workspace on made-up text whose data stages have run."""
     folder = tmp_path_factory.mktemp("coverage")
     zero_shot = {"studies": {"gpt1": {"zero_shot": {"tasks": ["word-order", "continuation"]}}}}
-    write_params(folder, LEAN, zero_shot, {"seeds": 1, "studies": dict.fromkeys(STUDIES, TINY)}, studies=STUDIES)
+    write_params(
+        folder, LEAN, WITH_SLICES, zero_shot, {"seeds": 1, "studies": dict.fromkeys(STUDIES, TINY)}, studies=STUDIES
+    )
     runs = {f"txl-{name}": {"study": "txl", **changes} for name, changes in MORE_RUNS.items()}
     rows = {name: {"run": name, "perplexity": {"lengths": []}} for name in runs}
     edit_params(folder, {"runs": runs, "studies": {"txl": {"rows": rows}}})

@@ -9,11 +9,15 @@ import pytest
 from pipeline.config.pretrained import Pretrained
 from pipeline.config.settings import PretrainConfig
 from pipeline.data.tokens import TokenStore
+from pipeline.evaluation.measurement import Measurement
+from pipeline.evaluation.metrics import metric
 from pipeline.evaluation.statistics import ALPHA, Scores, judge_tie
 from pipeline.objectives.base import build_objective, count_targets
+from pipeline.reporting.claims import why_at_floor
 from pipeline.reporting.sizes import targets_of
+from pipeline.reporting.verdict_text import NO_BASELINES_NOTE
 from tests.helpers import ENCODERS, MODELS, run_stages
-from tests.results import FULL, LSTM, make_results
+from tests.results import FULL, LSTM, NO_PRETRAINING, make_results
 
 REPORT = Path("reports/smoke/gpt1")
 ACCURACIES = {"full": [80, 81, 82], "no-pretraining": [60, 60, 62], "lstm": [90, 92, 92], "no-aux-lm": [80, 81, 82.25]}
@@ -52,6 +56,9 @@ def test_the_floor_is_chance_if_a_baseline_does_worse_and_a_table_says_if_none_w
         verdicts.verdict.iloc[0] == "holds" and set(cells.baseline_name) == {"chance"} and set(cells.baseline) == {50}
     )
     assert "Measured before baselines were fitted, so without them: RTE." in text
+    assert NO_BASELINES_NOTE not in text
+    _, verdicts, text = report(tasks=["sst2", "rte"], column="rte", baselines={"sst2": 40})
+    assert verdicts.lacks_baselines.all() and f"]. {NO_BASELINES_NOTE}" in text and "RTE [b]" in text
 
 
 def test_a_column_that_no_row_lifts_off_the_floor_is_left_out_of_the_table_and_kept_in_its_file():
@@ -94,6 +101,31 @@ def test_contrasts_ties_preconditions_and_kinds():
     ):
         assert words in text
     assert (REPORT / "paste.md").read_text().count("+10.0") == 0  # a contrast is no gap between two of its rows
+
+
+def test_a_contrast_gives_both_gaps_figures_and_can_need_its_own_lead():
+    contrast = HELPS | {"worse": "lstm", "minus": {"better": "no-pretraining"}}
+    _, verdicts, text = report(claims={"behind": contrast, "guarded": contrast | {"needs": [{}]}})
+    assert verdicts.verdict[["behind", "guarded"]].tolist() == ["holds", "not testable"]
+    assert f"is higher than the gap of {NO_PRETRAINING} over {LSTM} (81.0 vs 91.3 less 60.7 vs 91.3)." in text
+
+
+def test_a_failed_run_behind_a_precondition_withholds_the_verdict_and_is_not_blamed_on_the_scale():
+    make_results(ACCURACIES | {"lstm": [90, None, 92]}, claims={"needy": HELPS | {"needs": [{"better": "lstm"}]}})
+    run_stages(Path(), ["report@gpt1"])
+    needy = pd.read_csv(REPORT / "verdicts.csv").set_index("claim").loc["needy"]
+    assert (needy.verdict, needy.reason) == ("withheld", "a seed collapsed (seed 2 on SST-2)")
+
+
+def test_the_leading_row_must_beat_the_other_rows_baseline_too():
+    def side(bits, of_bigram):
+        noise = np.array([0, 0.01, -0.01])
+        baselines = {"bigram": Scores(np.full(3, of_bigram), {})}
+        shared = {"seeds": [1, 2, 3], "examples": 9, "protocol": "", "flags": frozenset(), "jobs": []}
+        return Measurement(Scores(bits + noise, {}), metric("bits"), baselines=baselines, **shared)
+
+    assert why_at_floor(side(2.0, 3.0), side(2.5, 2.2)) == ""
+    assert "bigram" in why_at_floor(side(2.0, 3.0), side(2.5, 1.9))
 
 
 def test_a_ties_p_value_agrees_with_its_verdict_and_a_gap_at_the_margin_is_rarely_called_a_tie():

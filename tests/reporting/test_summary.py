@@ -59,7 +59,7 @@ def test_the_scoreboard_has_every_claim_and_says_what_is_missing_and_where_the_r
     assert "Of 3 claims of the papers, 1 holds, 1 is reversed and 1 is unresolved." in text
     assert "Of the 2 claims that hold or are reversed, 2 survive Holm's correction for multiple comparisons." in text
     assert "Of 1 control" not in text  # it has not been run
-    assert "has not been run. dvc repro report@txl-planted adds it." in text and "SST-2 [s]" in text
+    assert "has not been run. dvc repro report@txl-planted adds it." in text and "SST-2 [s, b]" in text
     assert re.search(r"\| 2000-01-01 +\| abc +\| none", text)
     assert re.search(r"\| Total +\| 12 .*\| 6\.0 +\| 6\.0 +\|", text)  # four rows, three seeds, half a minute each
 

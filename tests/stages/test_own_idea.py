@@ -76,6 +76,14 @@ PARAMS = {
 WORK = Path("work/smoke/mine")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def without_floors():
+    """These models train too briefly to beat a bigram. tests/reporting/test_rules.py checks that rule."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pipeline.reporting.claims.why_at_floor", lambda better, worse: "")
+        yield
+
+
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("idea")

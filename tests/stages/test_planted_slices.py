@@ -12,6 +12,7 @@ import pytest
 
 from pipeline.common.errors import UserError
 from pipeline.config.layers import merge
+from pipeline.evaluation.base import JobRequest, evaluator
 from pipeline.planning.planner import make_plans
 from tests.helpers import run_stages, run_study, save_params
 from tests.saving import lines, save
@@ -78,6 +79,10 @@ ENCODER["studies"]["mine"]["slices"] = {
 LEAD = {"better": "memory", "worse": "none"}
 
 
+def sweep_of(column, **grid):
+    return {"sweeps": {"memory": {"study": "mine", "run": "memory", "grid": grid, "column": column}}}
+
+
 def planted_text(seed):
     """Each document has its own half of the words, so that a model without memory has something to learn too."""
     rng, words = Random(seed), []
@@ -140,8 +145,8 @@ def test_the_running_cloze_finds_an_answer_that_is_in_the_memory_alone():
 
 @pytest.mark.rounds
 def test_a_sweep_can_show_a_slice():
-    sweep = {"study": "mine", "run": "memory", "grid": {"model": {"memory": [4, 8]}}, "column": "opening"}
-    save_params(Path(), merge(CAUSAL, mine(pretrain={"steps": 3}) | {"seeds": 2, "sweeps": {"memory": sweep}}))
+    sweep = sweep_of("opening", model={"memory": [4, 8]})
+    save_params(Path(), merge(CAUSAL, mine(pretrain={"steps": 3}) | {"seeds": 2} | sweep))
     run_study(Path(), "mine")
     run_stages(Path(), ["sweep@memory"])
     cell = pd.read_csv(REPORT / "results.csv").set_index(["row", "column"]).value["memory", "opening"]
@@ -161,13 +166,16 @@ def test_a_sweep_can_show_a_slice():
         (CAUSAL, mine(slices={"Held-out loss": {}}), "reads like another column"),
         (CAUSAL, mine(slices={"All ": {}}), "reads like another column"),
         (CAUSAL, {"runs": {"none": {"pretrain": {"length": 9}}}}, "would give the rows different tokens"),
+        (CAUSAL, sweep_of("opening", pretrain={"length": [8, 16]}), "would have other tokens at each point"),
+        (ENCODER, sweep_of("one", pretrain={"length": [12, 14]}), "would have other tokens at each point"),
+        (CAUSAL, sweep_of("opening", perplexity={"clamp": [8, 16]}), "has no effect on the column"),
         (ENCODER, mine(slices={"x": {}}), "needs a `gap`"),
         (ENCODER, mine(slices={"x": {"gap": [1, 5]}}), "The nearest valid value is 4"),
         (ENCODER, mine(slices={"x": {"gap": [1, 1], "length": 8}}), "is for causal models"),
         (ENCODER, {"runs": {"none": {"pretrain": {"reuse": 5}}}}, "would give the rows different gaps"),
         (ENCODER, mine(pretrain={"scored_targets": 5}), "The nearest valid value is 4"),
         (CAUSAL, mine(claims={"x": LEAD | {"column": "all", "minus": {}}}), "is the claim's own gap"),
-        (CAUSAL, mine(claims={"x": LEAD | {"column": "all", "needs": [{}]}}), "could never fail"),
+        (CAUSAL, mine(claims={"x": LEAD | {"column": "all", "needs": [{}]}}), "would decide its verdict"),
         (CAUSAL, mine(claims={"x": LEAD | {"column": "all", "needs": [{"worse": "non"}]}}), "The nearest is 'none'"),
         (
             CAUSAL,
@@ -182,3 +190,23 @@ def test_settings_that_cannot_work_are_refused_before_any_work(params, changes, 
     save_params(Path(), merge(params, changes))
     with pytest.raises(UserError, match=message):
         make_plans()
+
+
+def test_a_row_without_memory_sees_its_whole_attention_length_whatever_stride_the_other_columns_have():
+    save_params(Path(), merge(CAUSAL, mine(columns=["held-out loss"])))
+    plan = make_plans().graph.plans["evaluate@none"]
+    (unit,) = evaluator("slices").units(plan)
+    scoring = evaluator("slices").job_spec(JobRequest(plan, unit, 1, None, Path())).arguments["scoring"]
+    assert (plan.rows["none"].scoring.stride, scoring.stride) == (4, 1)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        sweep_of("all", perplexity={"clamp": [8, 16]}),
+        sweep_of("word-order", finetune={"epochs": [1, 2]}) | mine(tasks=["word-order"], finetune={"length": 8}),
+    ],
+)
+def test_a_study_with_slices_can_be_swept_in_any_column(changes):
+    save_params(Path(), merge(CAUSAL, changes))
+    assert len(make_plans().graph.plans["sweep@memory"].points) == 2

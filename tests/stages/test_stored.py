@@ -63,7 +63,9 @@ def test_params_yaml_and_the_results_give_the_same_tables():
     is_accuracy = before.unit == "accuracy_pct"  # an interval now stays within its metric's range
     before.loc[is_accuracy, ["low", "high"]] = before.loc[is_accuracy, ["low", "high"]].clip(0, 100)
     run_stages(Path(), ["report@mine", "report@text"])
-    pd.testing.assert_frame_equal(api.results("smoke").drop(columns="stale"), before, rtol=1e-4)
+    pd.testing.assert_frame_equal(
+        api.results("smoke").drop(columns=["stale", "baseline", "baseline_name"]), before, rtol=1e-4
+    )
 
 
 def test_the_stores_of_mlflow_and_optuna_open():

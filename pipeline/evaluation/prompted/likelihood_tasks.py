@@ -121,7 +121,7 @@ def _score_candidates(
         suffix = encode_continuation(example.first + example.choices[0], suffix_text)
         candidates = [encode_continuation(context_text, space + choice) for choice in example.choices]
         budget = max(0, model.length - max(map(len, candidates)))
-        truncated.append(len(context) + len(suffix) > budget + 1)
+        truncated.append(len(context) + len(suffix) > budget + 1 or max(map(len, candidates)) > model.length)
         context_length = max(1, budget + 1 - len(suffix))
         requests += [(context[-context_length:], candidate + suffix[:budget]) for candidate in candidates]
         candidate_lengths.append([len(candidate) for candidate in candidates])

@@ -38,7 +38,7 @@ class RunningCloze(SliceEvaluator):
         return [registry.target_of("OBJECTIVES", objective)]
 
     def settings(self, request: JobRequest) -> tuple[dict[str, Any], dict[str, Any]]:
-        return {}, {}  # the objective and the window come with the model
+        return {}, {"objective": request.pretrained.objective}  # `accept` finds the job's code by this
 
     def cost(self, plan: EvaluatePlan, unit: EvalUnit, sizes: DataSizes) -> Cost:
         """A window is read once for each token of each of its gaps, and advances by about half of its length."""

@@ -24,7 +24,7 @@ from pipeline.evaluation.baselines.bigram import bigram_losses
 from pipeline.evaluation.inference.scoring import BATCH_TOKENS
 from pipeline.evaluation.inference.text_stream import TextStream
 from pipeline.evaluation.running_cloze.gaps import CLOSING_TOKENS, gaps_by_window, window_starts
-from pipeline.evaluation.slices.tokens import totals_by_excerpt
+from pipeline.evaluation.slices.tokens import slice_totals
 from pipeline.jobs.store import JobContext, ProgressUpdate
 from pipeline.models.attention_inputs import Memory
 from pipeline.models.encoder import Encoder, EncoderInput
@@ -66,7 +66,7 @@ def running_cloze(
         positions = [position for of_window in gaps for gap in of_window for position in gap]
         places = np.searchsorted(test.scored, positions)
         losses = gap_losses(network, config, test, gaps)
-        table = totals_by_excerpt(chosen, test.groups[places], losses, of_bigram[places], len(excerpts))
+        table = slice_totals(chosen, test.groups[places], losses, of_bigram[places], len(excerpts))
         totals.append(table.assign(slice=index))
     pd.concat(totals).to_parquet(folder / "totals.parquet", index=False)
 

@@ -31,7 +31,7 @@ class SliceEvaluator(Evaluator):
         raise NotImplementedError
 
     def settings(self, request: JobRequest) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Return the job's other arguments, and the same as JSON values."""
+        """Return the job's other arguments, and what its identity holds besides the slices."""
         raise NotImplementedError
 
     def own(self, slices: dict[str, Slice]) -> dict[str, Slice]:

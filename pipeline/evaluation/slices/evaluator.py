@@ -11,6 +11,9 @@ from pipeline.config.settings import Profile, Slice
 from pipeline.config.sizes import DataSizes
 from pipeline.config.validation import check_length
 from pipeline.evaluation.base import Cost, JobRequest
+from pipeline.evaluation.cells import Cell
+from pipeline.evaluation.perplexity.evaluator import share_of_window
+from pipeline.evaluation.results import Results
 from pipeline.evaluation.slices.base import SliceEvaluator, ends_of, range_in_words, rare_in_words
 from pipeline.jobs.store import non_default_settings
 
@@ -38,7 +41,8 @@ class Slices(SliceEvaluator):
             require(ends_of(chosen.position)[1] <= segments[0], f"{key}.position", problem)
 
     def settings(self, request: JobRequest) -> tuple[dict[str, Any], dict[str, Any]]:
-        scoring = request.plan.rows[request.unit.row].scoring
+        """With a longer stride, a row without memory would see fewer tokens than its attention length."""
+        scoring = request.plan.rows[request.unit.row].scoring.model_copy(update={"stride": 1})
         return {"scoring": scoring}, {"scoring": non_default_settings(scoring)}
 
     def cost(self, plan: EvaluatePlan, unit: EvalUnit, sizes: DataSizes) -> Cost:
@@ -51,8 +55,16 @@ class Slices(SliceEvaluator):
             elif chosen.position or plan.model.memory:
                 passes[bool(chosen.position), length, "segments"] = 1.5  # the opening of an excerpt is read too
             else:
-                passes[(length,)] = length / min(plan.rows[unit.row].scoring.stride, length // 2)
+                passes[(length,)] = length * share_of_window(plan)
         return Cost(scored=sum(passes.values()) * sizes.held_out_tokens)
+
+    def notes(self, results: Results, cells: list[Cell]) -> list[str]:
+        notes = super().notes(results, cells)
+        models = {cell.row: results.runs[cell.run].model for cell in cells}
+        for row, model in models.items():
+            if model.memory and registry.family(model.family).memory == "recurrent state":
+                notes.append(f"{row} has no attention length. Except in a slice by context, it carries its state.")
+        return notes
 
     def in_words(self, chosen: Slice) -> str:
         tokens = "all tokens"

@@ -15,7 +15,7 @@ from pipeline.evaluation.inference.resuming import ResumingMap
 from pipeline.evaluation.inference.text_stream import TextStream
 from pipeline.evaluation.inference.token_losses import ScoringProtocol, protocol_for, token_losses
 from pipeline.evaluation.slices.base import ends_of
-from pipeline.evaluation.slices.tokens import distances_to_last_copy, is_rare, is_within, totals_by_excerpt
+from pipeline.evaluation.slices.tokens import distances_to_last_copy, is_rare, is_within, slice_totals
 from pipeline.jobs.store import JobContext, ProgressUpdate
 from pipeline.models.weights import load_model
 from pipeline.training.devices import prepare_device
@@ -52,7 +52,7 @@ def score_slices(
         if protocol not in losses:
             losses[protocol] = token_losses(network, stream, test.scored, protocol, map_batches)
         keep = is_in_slice(chosen, test, valid, segment)
-        table = totals_by_excerpt(chosen, test.groups[keep], losses[protocol][keep], of_bigram[keep], len(excerpts))
+        table = slice_totals(chosen, test.groups[keep], losses[protocol][keep], of_bigram[keep], len(excerpts))
         totals.append(table.assign(slice=index))
     pd.concat(totals).to_parquet(folder / "totals.parquet", index=False)
 

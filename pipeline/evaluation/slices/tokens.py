@@ -26,7 +26,7 @@ def is_within(values: np.ndarray, bounds: Bounds) -> np.ndarray:
     return (values >= (least or 1)) & (values <= (most or np.inf))
 
 
-def totals_by_excerpt(
+def slice_totals(
     chosen: Slice, groups: np.ndarray, losses: np.ndarray, of_bigram: np.ndarray, excerpts: int
 ) -> pd.DataFrame:
     """Sum the losses of a slice's tokens. An excerpt that has none is kept, so that any two slices can be paired."""

@@ -39,7 +39,7 @@ def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
     panel_axes[0].legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=1.8, **LEGEND_STYLE)
     caption = (
         f"{headline(claims)} Lines are 95% intervals; right of 0 favours a claim that one row leads. The paper's gap "
-        "is at its own scale, and is drawn only for a claim that is judged on the paper's metric."
+        "is at its own scale, and is drawn only for a claim that is judged in the paper's own column."
     )
     if any(fails_holm(claim) for claim in claims.itertuples()):
         caption += " * Not resolved after Holm's correction within its study."
@@ -63,7 +63,7 @@ def _draw_panel(axes: Axes, title: str, claims: pd.DataFrame) -> None:
             axes.hlines(y, claim.low, claim.high, color=style["color"], linewidth=1.5)
             axes.plot(claim.difference, y, markersize=4.5, **style)
         if claim.kind == "paper" and claim.paper_form == claim.form:
-            axes.plot(claim.paper_gap, y, markersize=6, **PAPER_STYLE)
+            axes.plot(claim.published_difference, y, markersize=6, **PAPER_STYLE)
         verdict = printed_verdict(claim)
         verdict_labels.append(f"{verdict}*" if fails_holm(claim) else verdict)
     positions = range(len(claims))

@@ -11,7 +11,16 @@ import pandas as pd
 from pipeline.evaluation.statistics import ALPHA
 from pipeline.reporting.claims import NOT_TESTABLE, holm, judged_on
 from pipeline.reporting.render.table import Entry, Grid, Line, Table
-from pipeline.reporting.verdict_text import SEEDS_NOTE, UNIT_NOTES, our_gap, paper_gap, seeds_in_words
+from pipeline.reporting.verdict_text import (
+    NO_BASELINES_NOTE,
+    SEEDS_NOTE,
+    TIE_NOTE,
+    UNIT_NOTES,
+    margin_in_words,
+    our_gap,
+    paper_gap,
+    seeds_in_words,
+)
 
 RESOLVED = ("holds", "reversed")
 # The headline's verb for each verdict, in the singular and in the plural.
@@ -35,6 +44,7 @@ RESULT_HEADERS = ["Our gap [95% interval]", "Verdict", "Our figures"]
 MARK_MEANINGS = {
     "p": "one of this project's probes, built from held-out text: the paper has no such column.",
     "s": "made from files that differ from the published data set: not comparable with the paper.",
+    "b": NO_BASELINES_NOTE,
     "h": "not resolved after Holm's correction over its study's claims.",
 }
 
@@ -159,6 +169,8 @@ def _column_entry(claim: Any) -> Entry:
         marks.append("p")
     if claim.stand_in:
         marks.append("s")
+    if claim.lacks_baselines:
+        marks.append("b")
     return Entry(judged_on(claim), marks=", ".join(marks))
 
 
@@ -178,7 +190,7 @@ def _result_entries(claim: Any) -> Line:
 
 def _remark(claim: Any, finding: str) -> str:
     """Return why the verdict is withheld, or else `finding`, followed by the claim's own remark."""
-    margin = "" if math.isnan(claim.margin) else f"a gap within ±{claim.margin:g} counts as none"
+    margin = "" if math.isnan(claim.margin) else f"a gap within {margin_in_words(claim)} counts as none"
     parts = [claim.reason or finding, margin, claim.remark]
     return "; ".join(part for part in parts if part)
 
@@ -188,6 +200,7 @@ def _notes(claims: pd.DataFrame) -> list[str]:
     mark_is_used = {
         "p": claims.probe.any(),
         "s": claims.stand_in.any(),
+        "b": claims.lacks_baselines.any(),
         "h": any(fails_holm(claim) for claim in claims.itertuples()),
     }
     notes = [f"[{mark}] {meaning}" for mark, meaning in MARK_MEANINGS.items() if mark_is_used[mark]]
@@ -196,6 +209,8 @@ def _notes(claims: pd.DataFrame) -> list[str]:
     notes += [note for form, note in UNIT_NOTES.items() if (claims.form == form).any()]
     if (claims.seeds_needed.notna() & (claims.control == "")).any():
         notes.append(SEEDS_NOTE)
+    if claims.margin.notna().any():
+        notes.append(TIE_NOTE)
     if (claims.control == "unresolved").any():
         notes.append("A true tie gets a verdict one time in twenty.")
     notes.append(
