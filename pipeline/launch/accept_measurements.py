@@ -23,22 +23,27 @@ class _Wanted(NamedTuple):
 
     study: str
     code: str  # today's hash
-    current: MeasurementFile | None
-    older: list[MeasurementFile]  # those that other code made
+    valid: list[MeasurementFile]  # those that today's code made, or that have been accepted for it
+    older: list[MeasurementFile]  # the others
+
+    @property
+    def current(self) -> MeasurementFile | None:
+        return max(self.valid, key=lambda file: file.header.ended, default=None)
 
 
 class _FinderOfAnyCode(Finder):
     """Finds a measurement whatever code made it, and notes all that it has been asked for."""
 
-    def __init__(self, folder: MeasurementFolder, data: StudyData, wanted: list[_Wanted]) -> None:
+    def __init__(self, folder: MeasurementFolder, data: StudyData, wanted: dict[tuple[str, ...], _Wanted]) -> None:
         super().__init__(folder, data, allow_stand_ins=True)
         self.wanted = wanted
 
     def find(self, identity: Identity) -> MeasurementFile | None:
-        current = super().find(identity)
-        older = [file for file in self.of_any_code(identity) if identity.code not in file.codes]
-        self.wanted.append(_Wanted(self.data.download.study, identity.code, current, older))
-        return current or max(older, key=lambda file: file.used_at, default=None)
+        files = self.of_any_code(identity)
+        valid = [file for file in files if identity.code in file.codes]
+        wanted = _Wanted(self.data.download.study, identity.code, valid, [file for file in files if file not in valid])
+        self.wanted[wanted.study, identity.key, identity.code] = wanted
+        return wanted.current or max(wanted.older, key=lambda file: file.used_at, default=None)
 
 
 def accept_measurements(when: str, refused_jobs: set[str]) -> AcceptedMeasurements:
@@ -73,7 +78,7 @@ def _wanted_measurements(profile: str, folder: MeasurementFolder) -> list[_Wante
     except UserError as error:
         print(f"warning: the measurements of {profile} are not accepted. {error}", file=sys.stderr)
         return []
-    wanted: list[_Wanted] = []
+    wanted: dict[tuple[str, ...], _Wanted] = {}  # the seeds of a released model ask for the same ones
     for stage, plan in graph.plans.items():
         if isinstance(plan, ReportPlan | SweepPlan):
             finder = _FinderOfAnyCode(folder, StudyData.from_graph(graph, plan.study), wanted)
@@ -81,7 +86,7 @@ def _wanted_measurements(profile: str, folder: MeasurementFolder) -> list[_Wante
                 measured_runs(graph, finder, plan.runs)
             elif not measured_points(graph.stored(stage), graph, finder):
                 _find_points_of_unfinished_grid(graph.stored(stage), graph, finder)
-    return wanted
+    return list(wanted.values())
 
 
 def _find_points_of_unfinished_grid(plan: SweepPlan, graph: Graph, finder: Finder) -> None:
@@ -109,8 +114,8 @@ def _acceptable(wanted: list[_Wanted], refused_jobs: set[str]) -> set[str]:
     for files in filter(None, older_by_code.values()):
         codes = _codes_of_latest_version(files)
         candidates += [file for file in files if file.codes[-1] in codes and codes.isdisjoint(faulty_codes)]
-    current = [item.current for item in wanted if item.current]
-    model_codes = {code for file in current + candidates if file.has("pretraining.json") for code in file.codes}
+    valid = [file for item in wanted for file in item.valid]
+    model_codes = {code for file in valid + candidates if file.has("pretraining.json") for code in file.codes}
     return {file.path.name for file in candidates if file.header.model_code in ("", *model_codes)}
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from pipeline.common.errors import UserError
+from pipeline.planning import stage_plans
 from pipeline.workspace import create
 from tests.helpers import ROOT, edit_params, git, jobs_done, run_stages, run_study, write_made_up_corpus
 from tests.samples import zero_shot_data
@@ -138,6 +139,19 @@ def test_measurements_that_arrive_after_their_code_was_accepted_are_kept_with_th
     assert (accepted["measurements"], accepted["refused"]) == (len(measurement_names()), [])
     run("report")
     assert (REPORT / "results.csv").read_bytes() == measured[1][REPORT / "results.csv"]
+
+
+@pytest.mark.rounds
+def test_evaluations_are_accepted_again_after_another_clone_has_trained_their_model_anew(clone, monkeypatch):
+    save(clone / "same.py", OBJECTIVE.replace("version = 1", "version = 2"))
+    run("accept")
+    run_stages(clone, [*(f"{kind}@mine" for kind in ("download", "tokenizer", "tokenize")), "pretrain@tiny"])
+    assert len(list(MEASUREMENTS.glob("mine/tiny-seed-1.*"))) == 2
+    shutil.rmtree("work")
+    evaluation_code = stage_plans.evaluation_code
+    monkeypatch.setattr(stage_plans, "evaluation_code", lambda *arguments: f"{evaluation_code(*arguments)} edited")
+    assert run("accept")["refused"] == []
+    assert run("report")["outdated"] == 0
 
 
 def test_no_measurement_is_accepted_of_code_that_is_seen_to_give_other_results(tmp_path, monkeypatch):
