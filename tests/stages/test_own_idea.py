@@ -76,7 +76,7 @@ PARAMS = {
 WORK = Path("work/smoke/mine")
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def without_floors():
     """These models train too briefly to beat a bigram. tests/reporting/test_rules.py checks that rule."""
     with pytest.MonkeyPatch.context() as patch:
@@ -85,7 +85,7 @@ def without_floors():
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+def finished(tmp_path_factory, without_floors):
     folder = tmp_path_factory.mktemp("idea")
     save(folder / "text.jsonl", lines({"text": made_up_text(n, 8)} for n in range(20)))
     save(folder / "more.jsonl", lines({"text": made_up_text(n, 8)} for n in range(40)))  # it has the held-out text too
