@@ -47,7 +47,7 @@ studies: # A study compares rows in a table. Each paper brings its own claims, a
     pretrain: {steps: 600, batch: 32, length: 32, lr: 4e-3, warmup: 0.2, snapshots: 2}
     perplexity: {characters: 2000, stride: 16}
     tasks: [last-word]
-    rows: # The labels are the paper's names, not these models' sizes.
+    rows: # The labels are the paper's names. Reports print each with its real size.
       small: {run: gpt2-small, label: 117M}
       medium: {run: gpt2-medium, label: 345M}
       large: {run: gpt2-large, label: 762M}
@@ -66,7 +66,7 @@ studies: # A study compares rows in a table. Each paper brings its own claims, a
     # Relative effective context length (Table 8) is compared within each group of rows.
     recl: {groups: [[large, lstm], [full, shaw, no-recurrence, al-rfou]], first: 4, step: 4, longest: 32}
     speed: {row: full, lengths: [16, 64, 128, 240]}
-    rows: # The labels are the paper's names, not these models' sizes.
+    rows: # The labels are the paper's names. Reports print each with its real size.
       full: {run: txl, label: 128M / recurrence / Ours / Full}
       shaw: {run: txl-shaw, label: 128M / recurrence / Shaw / Full}
       half: {run: txl-half, label: 128M / recurrence / Ours / Half}
@@ -80,6 +80,7 @@ studies: # A study compares rows in a table. Each paper brings its own claims, a
       lstm: {run: txl-lstm, shown: false, perplexity: {lengths: []}} # for Table 8
       long-segment: {run: txl-long-segment, shown: false, enabled: false} # this and the next are for Table 10
       long-segment-half: {run: txl-long-segment-half, shown: false, enabled: false}
+      half-equal: {run: txl-half-equal, label: Half loss with twice the batch, shown: false} # as many targets as `full`
       again: {run: txl-again, label: The same on fresh seeds, shown: false} # a control, which should tie
     claims: {} # such as `shaw-beats-half: {better: shaw, worse: half, column: PPL best}`
 
@@ -115,11 +116,13 @@ studies: # A study compares rows in a table. Each paper brings its own claims, a
     tokenizer: {vocabulary: 1024, normalise: nfkc-lowercase}
     probes: {train: 8000, test: 2000, words: 10}
     model: {family: xlnet, memory: 32, layers: 2, width: 64, heads: 4, inner: 256, dropout: 0.0, init_std: 0.1}
-    pretrain: {objective: permutation, k: 6, span: 5, bidirectional: true, cut: word, steps: 1000, batch: 32,
-               length: 42, lr: 4e-3, warmup: 0.1, schedule: linear, epsilon: 1e-6, snapshots: 2}
+    pretrain: {objective: permutation, k: 6, span: 5, word_starts: false, bidirectional: true, cut: word,
+               steps: 1000, batch: 32, length: 42, lr: 4e-3, warmup: 0.1, schedule: linear, epsilon: 1e-6, snapshots: 2}
     finetune: {epochs: 1, batch: 32, length: 42, lr: 4e-3, layer_decay: 0.75, epsilon: 1e-6, lm_weight: 0,
                summary: mean}
     tasks: [word-order, extraction, cloze]
+    slices: {Single tokens: {gap: [1, 1]}, Long gaps: {gap: [3, 4]}} # gaps to fill in held-out text: docs/slices.md
+    perplexity: {characters: 1000}
     attention_maps: [k6, bert]
     rows:
       bert: {run: xlnet-bert, label: BERT-Base}
@@ -147,6 +150,7 @@ runs: # A run is one model to pretrain, written as its difference from its study
   txl: {study: txl}
   txl-shaw: {study: txl, model: {positions: shaw}}
   txl-half: {study: txl, pretrain: {loss: half}}
+  txl-half-equal: {study: txl, pretrain: {loss: half, batch: 256}}
   txl-no-memory: {study: txl, model: {memory: 0}}
   txl-no-memory-half: {study: txl, model: {memory: 0}, pretrain: {loss: half}}
   txl-no-memory-shaw: {study: txl, model: {memory: 0, positions: shaw}}
@@ -154,7 +158,7 @@ runs: # A run is one model to pretrain, written as its difference from its study
   txl-vaswani: {study: txl, model: {memory: 0, positions: vaswani}, pretrain: {loss: half}}
   txl-al-rfou: {study: txl, model: {memory: 0, positions: al-rfou}, pretrain: {loss: half}}
   txl-large: {study: txl, model: {layers: 3}}
-  txl-lstm: {study: txl, model: {family: lstm, layers: 1, inner: 160}, pretrain: {lr: 1.6e-2}}
+  txl-lstm: {study: txl, model: {family: lstm, layers: 1, inner: 160, init_std: 0.2}, pretrain: {lr: 2.3e-2}}
   txl-long-segment: {study: txl, enabled: false, model: {memory: 0}, pretrain: {length: 10, steps: 560}}
   txl-long-segment-half: {study: txl, enabled: false, model: {memory: 0},
     pretrain: {length: 10, steps: 560, loss: half}}
@@ -164,10 +168,10 @@ runs: # A run is one model to pretrain, written as its difference from its study
   txl-shuffled-no-memory: {study: txl-shuffled, model: {memory: 0}}
   txl-planted: {study: txl-planted}
   txl-planted-no-memory: {study: txl-planted, model: {memory: 0}}
-  # k: 6.67 masks 15% of tokens. A tiny BERT needs `init_waves` and `short_start` to learn at all: docs/xlnet.md
+  # A tiny BERT needs `init_waves` and `short_start` to learn at all: docs/xlnet.md
   xlnet-bert: {study: xlnet, model: {family: bert, memory: 0, init_waves: true},
-    pretrain: {objective: masked, k: 6.67, span: 1, bidirectional: false, next_sentence: true, short_start: 0.9}}
-  xlnet-dae: {study: xlnet, pretrain: {objective: masked, k: 6.67, span: 1}}
+    pretrain: {objective: masked, span: 1, bidirectional: false, next_sentence: true, short_start: 0.9}}
+  xlnet-dae: {study: xlnet, pretrain: {objective: masked, span: 1}}
   xlnet-k7: {study: xlnet, pretrain: {k: 7}}
   xlnet-k6: {study: xlnet}
   xlnet-no-memory: {study: xlnet, model: {memory: 0}}
@@ -176,9 +180,11 @@ runs: # A run is one model to pretrain, written as its difference from its study
   xlnet-next-sentence: {study: xlnet, pretrain: {next_sentence: true}}
 
 sweeps: # A sweep plots one column against one setting.
-  k: {study: xlnet, run: xlnet-k6, grid: {pretrain: {k: [2, 4, 6, 7, 12]}}, column: cloze, paper_column: RACE}
-  span: {study: xlnet, run: xlnet-k6, grid: {pretrain: {span: [1, 2, 5]}}, column: cloze, paper_column: RACE}
-  memory-xlnet: {study: xlnet, run: xlnet-k6, grid: {model: {memory: [0, 8, 32, 64]}}, column: cloze,
+  k: # with all targets scored, and with as few as K = 14 has
+    {study: xlnet, run: xlnet-no-spans, grid: {pretrain: {k: [2, 6, 14], scored_targets: [null, 3]}},
+     column: Single tokens}
+  span: {study: xlnet, run: xlnet-k6, grid: {pretrain: {span: [1, 2, 5]}}, column: Long gaps, paper_column: RACE}
+  memory-xlnet: {study: xlnet, run: xlnet-k6, grid: {model: {memory: [0, 8, 32, 64]}}, column: Single tokens,
     paper_column: RACE}
   memory-txl: {study: txl, run: txl, grid: {model: {memory: [0, 2, 8, 24]}}, column: PPL init}
   attention-length: {study: txl, run: [txl, txl-shaw, txl-vaswani, txl-al-rfou], column: PPL init,

@@ -21,10 +21,16 @@ def layout_of(study: Study) -> Paper:
     columns = list(dict.fromkeys([*tables[main].columns, *study.columns, *study.slices]))
     if not study.perplexity.enabled:
         columns = [column for column in columns if column not in whole.perplexities]
-    tables[main] = tables[main].model_copy(update={"columns": columns, "title": study.title or tables[main].title})
+    title, note = study.title or tables[main].title, f"{tables[main].note} {study.note}".strip()
+    tables[main] = tables[main].model_copy(update={"columns": columns, "title": title, "note": note})
     perplexities = {name: HELD_OUT_COLUMNS[name] for name in columns if name in HELD_OUT_COLUMNS} | whole.perplexities
     changes = {"title": study.title or whole.title, "ablation": main, "tables": tables, "perplexities": perplexities}
     return whole.model_copy(update=changes | {"slices": study.slices})
+
+
+def has_papers_perplexity(study: Study) -> bool:
+    """Return whether the study's table holds a perplexity even without the `columns` that the study adds."""
+    return bool(perplexity_columns(layout_of(study.model_copy(update={"columns": []}))))
 
 
 def corpus_of(corpus: CorpusConfig) -> CorpusEntry:

@@ -8,7 +8,7 @@ from pipeline.config import registry
 from pipeline.config.layers import overlay
 from pipeline.config.papers import BITS_PER_BYTE, HELD_OUT_COLUMNS, paper_folders
 from pipeline.config.runs import complete_run
-from pipeline.config.settings import Claim, FinetuneConfig, Profile, Row, Run, ScoringConfig, Study, Training
+from pipeline.config.settings import Claim, FinetuneConfig, Profile, Row, Run, ScoringConfig, Slice, Study, Training
 
 
 def at_scale(stated: Profile, study_name: str, scale_name: str) -> Profile:
@@ -30,7 +30,7 @@ def at_largest_scales(stated: Profile) -> Profile:
 
 
 def complete(profile: Profile) -> Profile:
-    """Return the profile with each study's settings merged into its runs, and without disabled rows and claims."""
+    """Return the profile with each study's settings merged into its runs, and without the parts that are disabled."""
     runs = {name: complete_run(profile.studies[run.study], run, name) for name, run in profile.runs.items()}
     studies = {
         name: _compared_in_bytes(_without_disabled_parts(study), runs) for name, study in profile.studies.items()
@@ -41,7 +41,8 @@ def complete(profile: Profile) -> Profile:
 def _without_disabled_parts(study: Study) -> Study:
     rows = {name: row for name, row in study.rows.items() if row.enabled}
     claims = {name: claim for name, claim in study.claims.items() if claim.enabled}
-    return study.model_copy(update={"rows": rows, "claims": claims})
+    slices = {name: chosen for name, chosen in study.slices.items() if chosen.enabled}
+    return study.model_copy(update={"rows": rows, "claims": claims, "slices": slices})
 
 
 def _compared_in_bytes(study: Study, runs: dict[str, Run]) -> Study:
@@ -72,6 +73,20 @@ def _compared_in_bytes(study: Study, runs: dict[str, Run]) -> Study:
 def runs_of(profile: Profile, study: str) -> dict[str, Run]:
     """Return the enabled runs of a study."""
     return {name: run for name, run in profile.runs.items() if run.study == study and run.enabled}
+
+
+def runs_of_slice(profile: Profile, study: str, chosen: Slice) -> dict[str, Run]:
+    """Return the enabled runs that are scored on a slice."""
+    return {name: run for name, run in runs_of(profile, study).items() if name in chosen.runs or not chosen.runs}
+
+
+def slices_of_run(study: Study, run: str) -> dict[str, Slice]:
+    """Return the slices that a run is scored on. They no longer name any runs, since that changes no score."""
+    return {
+        name: chosen.model_copy(update={"runs": []})
+        for name, chosen in study.slices.items()
+        if run in chosen.runs or not chosen.runs
+    }
 
 
 def row_finetune(profile: Profile, row: Row) -> FinetuneConfig:

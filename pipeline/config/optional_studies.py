@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 
 from pipeline.common.errors import one_of, require
 from pipeline.common.files import write_text
+from pipeline.config.folders import measurements_folder
 from pipeline.config.papers import PaperFolder, paper_folders
 from pipeline.config.params import load_params
 from pipeline.config.profiles import packaged_profile_names, profile_names, uses_packaged_profile
@@ -29,6 +30,26 @@ def optional_studies(profile_name: str = "") -> dict[str, PaperFolder]:
             if enables or not profile_name:
                 studies[name] = folder
     return studies
+
+
+def under_profile(params: Params, name: str) -> Params:
+    """Return the settings as if this profile were chosen.
+
+    If another is chosen, and measurements show that this one was run with its optional studies, they are included.
+    So a clone can rebuild reports/small with no edit to params.yaml.
+    """
+    chosen = params.model_copy(update={"profile": name})
+    missing = {study: folder for study, folder in optional_studies(name).items() if study not in params.studies}
+    is_measured = any((measurements_folder(name) / study).exists() for study in missing)
+    if name == params.profile or not is_measured or not uses_packaged_profile(chosen):
+        return chosen
+    studies, runs = dict(params.studies), dict(params.runs)
+    for study, folder in missing.items():
+        of_study = {run: settings for run, settings in folder.optional.runs.items() if settings.study == study}
+        if runs.keys().isdisjoint(of_study):
+            studies[study] = folder.optional.studies[study]
+            runs |= of_study
+    return chosen.model_copy(update={"studies": studies, "runs": runs})
 
 
 def hint_of_more_studies(params: Params) -> str:

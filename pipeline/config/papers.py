@@ -70,6 +70,7 @@ class Paper(Frozen):
     median: bool = False  # the paper's figures are medians over seeds
     elsewhere: dict[str, list[str]] = {}  # the table and column in which the paper prints one of our columns
     rows_differ_in_size: bool = False
+    size_words: list[str] = []  # a row's label that has one of these names the size of one of the paper's models
     curves: dict[Literal["layers", "zero-shot"], str] = {}  # the paper's names for these two figures
 
     def place(self, table: str, column: str) -> tuple[str, str]:
@@ -78,8 +79,8 @@ class Paper(Frozen):
         return table, column
 
 
-class Claims(RootModel[dict[Name, dict[Name, Claim]]]):
-    """The content of claims.yaml: by study, and then by the claim's name."""
+class Claims(RootModel[dict[Name, dict[Name, Claim] | Name]]):
+    """The content of claims.yaml: by study, its claims, or the name of an earlier study that has the same ones."""
 
 
 class Profiles(RootModel[dict[Name, Profile]]):
@@ -98,7 +99,12 @@ class PaperFolder:
 
     @property
     def claims(self) -> dict[str, dict[str, Claim]]:
-        return read(self.path / "claims.yaml", Claims).root
+        path, claims = self.path / "claims.yaml", dict[str, dict[str, Claim]]()
+        for study, stated in read(path, Claims).root.items():
+            if isinstance(stated, str):
+                one_of(stated, claims, f"{path}: {study}", "a study above it")
+            claims[study] = claims[stated] if isinstance(stated, str) else stated
+        return claims
 
     @property
     def profiles(self) -> dict[str, Profile]:

@@ -10,6 +10,8 @@ from pipeline.config.layers import merge, overlay
 from pipeline.config.papers import PACKAGED, PaperFolder, Profiles, paper_folders, read
 from pipeline.config.settings import Params, Profile, Study
 
+RELEASED_PROFILE = "released"  # the papers' own models, whose tables every summary shows
+
 
 class Layer(NamedTuple):
     source: str  # in words, for `lm-ablate plan --settings`

@@ -236,6 +236,7 @@ class PerplexityConfig(ScoringConfig):
 class Slice(Frozen):
     """A column that holds the loss on some of the held-out tokens, or with the text read in a particular way."""
 
+    enabled: bool = True
     # A causal model reads the text in one of these three ways. By default it reads at its training's attention length.
     length: Length | None = None  # At this attention length.
     context: Bounds | None = None  # In windows with no memory, so that each token has so many tokens before it.
@@ -247,6 +248,7 @@ class Slice(Frozen):
     # Only the gaps whose first token is rare, is nowhere else in the window, and last occurred so far before it.
     before_window: Bounds | None = None
     common: NonNegativeInt = 200  # A token is rare if it is not among so many of the validation text's commonest.
+    runs: list[Name] = []  # Only these runs are scored on it. The default is all of the study's.
 
 
 class ReclConfig(Frozen):
@@ -419,6 +421,7 @@ class Study(Training):
 
     enabled: bool = True
     title: str = ""  # The title of its report and its table. The default is the paper's.
+    note: str = ""  # A sentence to print below its table.
     paper: str = "own"
     table: str = ""  # The paper's table that the rows fill. The default is the paper's ablation table.
     corpus: CorpusConfig = CorpusConfig()

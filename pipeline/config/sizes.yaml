@@ -2,7 +2,7 @@
 corpora: # distinct words, megabytes of text, and the documents or sections in each held-out split if it has its own
   sotu: {megabytes: 12, documents: 249}
   planted: {words: 9, megabytes: 1.1, documents: 120} # as if its words had the usual length
-  novels: {megabytes: 38, documents: 63}
+  novels: {megabytes: 78, documents: 100}
   python-code: {megabytes: 51, documents: 2500}
   wikitext-2: {words: 33278, megabytes: 13, held_out: 60, held_out_megabytes: 1.2}
   wikitext-103: {words: 267735, megabytes: 540, held_out: 60, held_out_megabytes: 1.2}

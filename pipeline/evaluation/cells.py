@@ -32,6 +32,7 @@ FLAGS = {
     "diverged": Flag("d", "a seed's loss was not finite, so it is left out"),
     "missing-seed": Flag("m", "the results of a planned seed are missing"),
     "lower-bound": Flag("b", "a seed's search reached the end of the grid, so its figure is a lower bound"),
+    "no-gain": Flag("g", "the model does no better with so long a context, so this figure reflects noise"),
     "no-spread": Flag("z", "the interval would have no width, which is false certainty, so none is given"),
 }
 

@@ -170,6 +170,10 @@ class Measurement:
         return f"{self.figure()} ± {high - value:.{self.digits}f}"
 
 
+def shared_seeds(measurements: list[Measurement]) -> tuple[int, ...]:
+    return tuple(seed for seed in measurements[0].seeds if all(seed in other.seeds for other in measurements))
+
+
 def average(parts: list[Measurement], names: list[str]) -> Measurement:
     """Return the plain mean of several columns over the same seeds, such as GLUE's average."""
     first, metrics = parts[0], [part.metric for part in parts]

@@ -24,7 +24,7 @@ from pipeline.config.plans import (
 from pipeline.config.pretrained import Pretrained
 from pipeline.evaluation.base import evaluator, units_of
 from pipeline.evaluation.cells import Cell
-from pipeline.evaluation.measurement import Measurement, average
+from pipeline.evaluation.measurement import Measurement, average, shared_seeds
 from pipeline.jobs.outcomes import divergence, training_precision
 
 STUDYS_TOKENIZER = "the study's"
@@ -241,7 +241,7 @@ class Results:
         """Measure a column from whichever of these units fills it, over `seeds` or else over all that finished."""
         if names := self.plan.layout.averages.get(column):
             parts = [self.measure(run, units, name, seeds, point) for name in names]
-            shared = tuple(seed for seed in parts[0].seeds if all(seed in part.seeds for part in parts))
+            shared = shared_seeds(parts)
             return average([self.measure(run, units, name, shared, point) for name in names], names)
         unit = self._unit_that_fills(run, units, column)
         if not unit:

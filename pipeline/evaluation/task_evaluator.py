@@ -11,6 +11,7 @@ from pipeline.common.errors import UserError
 from pipeline.config.catalogue.entries import Column, Task
 from pipeline.config.plans import EvaluatePlan, EvalUnit
 from pipeline.evaluation.base import Evaluator, LoggedValue
+from pipeline.evaluation.baselines import BASELINE_PREFIX
 from pipeline.evaluation.measurement import Measurement, baseline_scores, scores_of
 from pipeline.evaluation.metrics import examples_of, metric_of, score
 from pipeline.evaluation.results import Results
@@ -57,6 +58,10 @@ class TaskEvaluator(Evaluator):
         """Return how many examples, words or bytes a figure rests on."""
         return len(table)
 
+    def baselines(self, column: Column, tables: list[pd.DataFrame], examples: str) -> dict[str, Scores]:
+        """Score the trivial baselines that the jobs have stored. `examples` names the set of examples."""
+        return baseline_scores(metric_of(column), tables, examples, "prediction")
+
     def failures(
         self, scores: Scores, tables: list[pd.DataFrame], chance: float, pretrained: bool
     ) -> tuple[list[int], list[int]]:
@@ -85,7 +90,8 @@ class TaskEvaluator(Evaluator):
 
         measured = metric_of(spec)
         scores = scores_of(measured, tables, f"{unit.task} {spec.subset}")
-        baselines = baseline_scores(measured, tables, f"{unit.task} {spec.subset}", "prediction")
+        baselines = self.baselines(spec, tables, f"{unit.task} {spec.subset}")
+        has_baselines = all(table.columns.str.startswith(BASELINE_PREFIX).any() for table in tables)
         chance = measured.chance_level(first, task)
         pretrained = not self.uses_transfer or plan.finetune_of(unit).transfer != "none"
         collapsed, failed = self.failures(scores * measured.direction, tables, chance * measured.direction, pretrained)
@@ -111,7 +117,7 @@ class TaskEvaluator(Evaluator):
             jobs=job_keys(folders),
             chance=chance,
             baselines=baselines,
-            lacks_baselines=self.fits_baselines and not baselines,
+            lacks_baselines=self.fits_baselines and not has_baselines,
             truncated=float(first.truncated.mean()),
             collapsed_seeds=[f"seed {seeds[n]} on {column}" for n in collapsed],
             seeds_at_chance=[f"seed {seeds[n]} on {column}" for n in failed],

@@ -9,7 +9,7 @@ from pipeline.common.errors import UserError
 from pipeline.config.plans import ReportPlan, SweepPlan
 from pipeline.launch.rebuild import graph_of_measurements, measured_points, measured_profiles, measured_runs
 from pipeline.measurements.files import AcceptedCode, MeasurementFile, MeasurementFolder
-from pipeline.measurements.finder import Finder
+from pipeline.measurements.finder import Finder, newest
 from pipeline.measurements.keys import Identity, StudyData
 from pipeline.measurements.runs import find_run
 from pipeline.planning.accept import AcceptedMeasurements
@@ -28,7 +28,7 @@ class _Wanted(NamedTuple):
 
     @property
     def current(self) -> MeasurementFile | None:
-        return max(self.valid, key=lambda file: file.header.ended, default=None)
+        return newest(self.valid)
 
 
 class _FinderOfAnyCode(Finder):

@@ -8,6 +8,7 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import fresh_folder, write_json
 from pipeline.config.folders import atomic_folder, measurements_folder, unpacked_folder
 from pipeline.config.plans import ReportPlan, SweepPlan
+from pipeline.config.profiles import RELEASED_PROFILE
 from pipeline.config.tuning_results import SearchRecord
 from pipeline.evaluation.results import Results
 from pipeline.launch.views import build_summary, refresh_all
@@ -48,7 +49,8 @@ def measured_profiles() -> list[str]:
 def rebuild_all() -> Rebuilt:
     """A profile that cannot be planned does not stop the others."""
     rebuilt, errors = Rebuilt(), []
-    for profile in measured_profiles():
+    # Every summary shows the tables of the released models, so those come first.
+    for profile in sorted(measured_profiles(), key=lambda name: name != RELEASED_PROFILE):
         try:
             rebuild(profile, None, rebuilt)
         except UserError as error:

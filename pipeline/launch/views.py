@@ -14,6 +14,7 @@ from pipeline.common.hashing import digest, file_sha256
 from pipeline.config.folders import Folders, atomic_folder, plan_folder, store_folder
 from pipeline.config.modules import PACKAGE_ROOT
 from pipeline.config.plans import SummaryPlan
+from pipeline.config.profiles import RELEASED_PROFILE
 from pipeline.launch.dvc import SUMMARY_FOLLOWS
 from pipeline.planning.graph import plan_file
 from pipeline.reporting.marks import mark_study, mark_sweep
@@ -22,6 +23,7 @@ INPUTS = "inputs.json"  # in the summary's folder: digests of what it was made f
 PAGES = ("README.md", "index.html")  # of the summary, beside its folder
 SUMMARISED = ("*.json", "*.csv", "*.png")  # the files of a report that the summary reads or embeds
 TEMPLATES = PACKAGE_ROOT / "pipeline" / "reporting" / "summary"
+TEMPLATE_FILES = ("index.html.jinja", "style.css", "questions.yaml")
 DAMAGED = (UserError, OSError, ValueError)  # a damaged report must not stop the stages that mend it
 
 
@@ -91,8 +93,9 @@ def _digest_of_inputs(plan: SummaryPlan) -> str:
     files += [plan_file(plan.profile, f"sweep@{name}") for name in plan.sweeps]
     reports = [Folders(plan.profile, name).report for name in plan.studies]
     reports += [Folders(plan.profile, "").sweep_report(name) for name in plan.sweeps]
+    reports += [path.parent for path in sorted(Path("reports", RELEASED_PROFILE).glob("*/page.json"))]
     files += [path for folder in reports for pattern in SUMMARISED for path in sorted(folder.glob(pattern))]
-    templates = [(TEMPLATES / name).read_text(encoding="utf-8") for name in ("index.html.jinja", "style.css")]
+    templates = [(TEMPLATES / name).read_text(encoding="utf-8") for name in TEMPLATE_FILES]
     return digest(plan.model_dump(), templates, {path.as_posix(): file_sha256(path) for path in files if path.exists()})
 
 

@@ -29,6 +29,10 @@ def local_versions(source: Source) -> set[str]:
     return versions
 
 
+def newest(files: list[MeasurementFile]) -> MeasurementFile | None:
+    return max(files, key=lambda file: file.header.ended, default=None)
+
+
 class Finder:
     """A measurement is current if it has today's settings and code, and the right version of each data set.
 
@@ -54,7 +58,7 @@ class Finder:
         current = [file for file in candidates if identity.code in file.codes]
         if candidates and not current:
             self.outdated.add(identity.key)
-        return max(current, key=lambda file: file.header.ended, default=None)
+        return newest(current)
 
     def of_any_code(self, identity: Identity) -> list[MeasurementFile]:
         return [

@@ -5,15 +5,15 @@ quick: {} # the values of params.yaml as they stand
 smoke: # every stage for a few steps, for the tests; its numbers mean nothing
   seeds: 2
 
-small: # the papers' own tasks; it downloads what LM_ABLATE_DATA lacks
-  seeds: 6
+small: # the five questions at three scales, and the papers' tables, for a CPU
+  seeds: 4
 
 released: # the papers' own weights at full size, with no pretraining
   seeds: 3
   compute: {checkpoint_seconds: 300, slurm: {gpus: 1, cpus: 4, memory_gb: 32}}
 
-gpu: # for one GPU. It has never been run, and is not tuned
-  seeds: 6
+gpu: # the five questions at larger scales, for a night on one GPU. It has never been run
+  seeds: 4
   compute: {checkpoint_seconds: 600, slurm: {gpus: 1, cpus: 4, memory_gb: 32}}
 
 paper: # the published sizes and schedules, for a cluster. It has never been run

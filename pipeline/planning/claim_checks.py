@@ -9,7 +9,7 @@ from pipeline.config.columns import (
     perplexity_columns,
     tasks_of,
 )
-from pipeline.config.merge import row_scoring
+from pipeline.config.merge import row_scoring, slices_of_run
 from pipeline.config.papers import paper, paper_folders
 from pipeline.config.settings import Claim, Gap, Profile, Study
 
@@ -57,6 +57,10 @@ def _check_gap(profile: Profile, study: Study, gap: Gap, key: str, advice: str =
         alike = on_text & set(_with_metric_of(profile, study, gap.column)) if gap.column in on_text else set()
         one_of(gap.worse_column, sorted(alike), f"{key}.worse_column", "a perplexity or slice in the unit of `column`")
     for row_name, column in sides:
+        if column in study.slices:
+            run = study.rows[row_name].run
+            problem = f"needs the row {row_name} in {column}. Add {run} to that slice's `runs`."
+            require(column in slices_of_run(study, run), key, problem)
         if column in perplexities and perplexities[column].at == "longer":
             row = study.rows[row_name]
             trained = profile.runs[row.run].trained_length

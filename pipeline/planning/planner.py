@@ -10,6 +10,7 @@ from pipeline.common.errors import UserError
 from pipeline.common.files import write_json
 from pipeline.config.folders import atomic_folder, plan_folder
 from pipeline.config.merge import at_largest_scales, at_scale, complete
+from pipeline.config.optional_studies import under_profile
 from pipeline.config.params import load_params
 from pipeline.config.plans import Plan, SummaryPlan
 from pipeline.config.profiles import stated_profile
@@ -81,12 +82,12 @@ def _profiles_by_scale(stated: Profile, largest: Profile, study: str) -> dict[st
 def make_plans(path: Path = PARAMS, profile: str = "", present_tasks: Collection[str] = ()) -> Planned:
     """Plan under `profile`, or else under the chosen one. The optional `present_tasks` count as having their files."""
     params = load_params(path)
-    return _plan(params.model_copy(update={"profile": profile or params.profile}), path, present_tasks)
+    return _plan(under_profile(params, profile or params.profile), path, present_tasks)
 
 
 def study_graph(profile_name: str, study: str) -> Graph:
     """Return the stages of one study under any profile. A fault in another study does not matter to them."""
-    params = load_params(PARAMS)
+    params = under_profile(load_params(PARAMS), profile_name)
     runs = {name for name, run in params.runs.items() if run.study == study}
     sweeps = {name for name, sweep in params.sweeps.items() if sweep.study == study}
 
@@ -98,7 +99,7 @@ def study_graph(profile_name: str, study: str) -> Graph:
         }
 
     profiles = {name: layer.model_copy(update=of_the_study(layer)) for name, layer in params.profiles.items()}
-    params = params.model_copy(update=of_the_study(params) | {"profile": profile_name, "profiles": profiles})
+    params = params.model_copy(update=of_the_study(params) | {"profiles": profiles})
     return _plan(params, PARAMS).graph
 
 

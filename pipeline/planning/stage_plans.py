@@ -8,6 +8,7 @@ from pipeline.config.catalogue import catalogue
 from pipeline.config.catalogue.entries import Source
 from pipeline.config.columns import (
     corpus_of,
+    has_papers_perplexity,
     layout_of,
     optional_files,
     perplexity_columns,
@@ -18,7 +19,7 @@ from pipeline.config.columns import (
 from pipeline.config.data_folder import files_in_data_folder, package_files
 from pipeline.config.fingerprints import fingerprint, matching_files, workspace_file, workspace_path
 from pipeline.config.in_domain import in_trained_form
-from pipeline.config.merge import row_finetune, row_scoring, runs_of
+from pipeline.config.merge import row_finetune, row_scoring, runs_of, slices_of_run
 from pipeline.config.papers import paper_folders
 from pipeline.config.parts import positions_of
 from pipeline.config.plugin_files import changed_files
@@ -274,7 +275,7 @@ def evaluate_plan(profile_name: str, profile: Profile, name: str) -> plans.Evalu
         rows={key: _row_plan(profile, study, key) for key, row in study.rows.items() if row.run == name},
         tasks=in_trained_form(tasks_of(profile, study, _table_tasks(study) + study.zero_shot.tasks), corpus),
         columns=study.columns,
-        slices=study.slices,
+        slices=slices_of_run(study, name),
         zero_shot=study.zero_shot,
         prompting=study.prompting,
         released=run.released,
@@ -310,8 +311,7 @@ def _row_plan(profile: Profile, study: Study, name: str) -> plans.RowPlan:
     if not clamp and scoring.clamp_ratio:
         clamp = max(1, round(scoring.clamp_ratio * trained))
     # The papers' own perplexities slide their window by one token, which costs many times more.
-    is_papers = perplexity_columns(layout_of(study.model_copy(update={"columns": []})))
-    if not is_papers and study.columns and "stride" not in scoring.model_fields_set:
+    if not has_papers_perplexity(study) and study.columns and "stride" not in scoring.model_fields_set:
         scoring = scoring.model_copy(update={"stride": max(trained, *scoring.lengths, 2) // 2})
     return plans.RowPlan(
         finetune=row_finetune(profile, row),

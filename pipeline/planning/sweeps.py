@@ -15,19 +15,19 @@ from pipeline.config.columns import (
     column_metrics,
     column_of,
     comparable_columns,
+    has_papers_perplexity,
     layout_of,
-    perplexity_columns,
     tasks_of,
     with_parts_of_averages,
 )
 from pipeline.config.layers import merge
 from pipeline.config.merge import complete
-from pipeline.config.papers import Paper, PerplexityColumn
+from pipeline.config.papers import PerplexityColumn
 from pipeline.config.params import explain
 from pipeline.config.plans import Changes, EvaluatePlan, Plan, PretrainPlan, ReportPlan, SweepPlan
 from pipeline.config.plugins import RECORD_TABLES, read_plugins
 from pipeline.config.search_spaces import choices_of, describe, extreme_settings, parse_grid, space_of
-from pipeline.config.settings import Profile, Study, Sweep
+from pipeline.config.settings import Profile, Sweep
 from pipeline.evaluation.metrics import metric
 from pipeline.planning.code_hash import code_hash
 from pipeline.planning.stage_plans import evaluate_plan, pretrain_plan, report_plan, scoring_modules
@@ -158,8 +158,8 @@ def _settings_used(stated: Profile, sweep: Sweep, runs: list[str], key: str) -> 
     if sweep.column in study.columns:
         of_study["columns"] = [sweep.column]
     if sweep.column in study.slices:
-        of_study["slices"] = {sweep.column: study.slices[sweep.column].model_dump(exclude_unset=True)}
-    elif study.slices and not (of_study.get("columns") or perplexity_columns(_papers_layout(study))):
+        of_study["slices"] = {sweep.column: study.slices[sweep.column].model_dump(exclude_unset=True, exclude={"runs"})}
+    elif study.slices and not (of_study.get("columns") or has_papers_perplexity(study)):
         of_study.pop("perplexity", None)  # only the slices read it
     settings = stated.model_dump(include={"seeds", "pilot", "threads"}) | {
         "compute": {"precision": stated.compute.precision},
@@ -169,10 +169,6 @@ def _settings_used(stated: Profile, sweep: Sweep, runs: list[str], key: str) -> 
     }
     text = json.dumps([settings, sweep.model_dump()])
     return settings | {"plugins": [entry for entry in stated.plugins if _is_named_in(text, entry)]}
-
-
-def _papers_layout(study: Study) -> Paper:
-    return layout_of(study.model_copy(update={"columns": []}))
 
 
 def _is_named_in(settings_as_json: str, plugin: str) -> bool:

@@ -1,4 +1,4 @@
-"""Add tuning to the plans of a run. Every run of a study gets the same search space and number of trials."""
+"""Add tuning to the plans of a run. Every run of a study gets the same search space and rules."""
 
 from typing import Any
 

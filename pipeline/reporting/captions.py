@@ -5,6 +5,7 @@ import math
 from pipeline.config.plans import HELD_OUT, PRETRAINING
 from pipeline.evaluation.cells import Cell
 from pipeline.evaluation.results import Results
+from pipeline.reporting.names import rounded_size
 
 MEANING_OF_FORM = {
     "score": "A score is the mean over seeds ± its 95% interval over seeds and examples.",
@@ -49,6 +50,23 @@ def scale(results: Results, brief: bool = False) -> str:
     if plan.pilot:
         text += " PILOT RUN: other seeds, and no reported example is scored."
     return text
+
+
+def evidence(results: Results) -> str:
+    """Return one short sentence on the seeds, the sizes and the text, over all of a study's scales."""
+    records = [at_scale.pretraining(run)[0] for at_scale in results.by_scale.values() for run in at_scale.trained]
+    if not records:
+        return "The models are the released ones."
+
+    def extent(counts: list[int]) -> str:
+        return " to ".join(dict.fromkeys(rounded_size(count) for count in (min(counts), max(counts))))
+
+    parameters, tokens = extent([r.parameters for r in records]), extent([r.tokens for r in records])
+    kind = "pilot seed" if results.plan.pilot else "seed"
+    seeds = f"{len(results.plan.seeds)} {kind}{'s' if len(results.plan.seeds) > 1 else ''}"
+    return (
+        f"It rests on {seeds} of models of {parameters} parameters, which read {tokens} tokens of {_corpus(results)}."
+    )
 
 
 def _sizes(results: Results) -> str:

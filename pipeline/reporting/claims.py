@@ -18,10 +18,11 @@ from pipeline.config.columns import column_metrics, column_of
 from pipeline.config.papers import paper
 from pipeline.config.plans import ReportPlan
 from pipeline.config.settings import Claim, Gap, Precondition
-from pipeline.evaluation.measurement import CHANCE, Measurement
+from pipeline.evaluation.measurement import CHANCE, Measurement, shared_seeds
 from pipeline.evaluation.metrics import Metric, metric
 from pipeline.evaluation.results import NotMeasured, Results
 from pipeline.evaluation.statistics import Scores, combine, judge, judge_tie, seeds_needed
+from pipeline.reporting.names import printed_name
 from pipeline.reporting.published import published
 
 # The columns of claims.csv. verdicts.csv has every field of a ClaimResult.
@@ -78,6 +79,13 @@ class ClaimResult:
     margin: float = math.nan  # if the claim is that the rows tie, the widest gap that counts as none
     preconditions: str = ""  # each in words, with its gap and whether it is met
     lacks_baselines: bool = False  # its results were stored without fitted baselines, so its floor is only chance
+    better_name: str = ""  # the rows' names with their real sizes, once they have results
+    worse_name: str = ""
+
+
+def names_of(claim: ClaimResult) -> tuple[str, str]:
+    """Return what a sentence calls a claim's two rows."""
+    return claim.better_name or claim.better, claim.worse_name or claim.worse
 
 
 def judged_on(claim: ClaimResult) -> str:
@@ -91,9 +99,10 @@ def statement(claim: ClaimResult, with_column: bool = False) -> str:
         return claim.says
     if claim.minus or not math.isnan(claim.margin):
         return claim.claim
+    better, worse = names_of(claim)
     if claim.better == claim.worse:
-        return f"{claim.better} does better in {claim.column}"
-    return f"{claim.better} beats {claim.worse}" + (f" in {claim.column}" if with_column else "")
+        return f"{better} does better in {claim.column}"
+    return f"{better} beats {worse}" + (f" in {claim.column}" if with_column else "")
 
 
 def judge_claims(results: Results) -> list[ClaimResult]:
@@ -134,8 +143,11 @@ def judge_claim(results: Results, claim: Claim) -> ClaimResult:
     if unmet and not reason:
         verdict, reason = NOT_TESTABLE, f'at this scale, its precondition "{unmet[0]}" is not met'
     low, high = clip_interval(comparison.low, comparison.high, better.metric, len(pairs))
+    declared = claim_without_results(plan, claim)
     return replace(
-        claim_without_results(plan, claim),
+        declared,
+        better_name=printed_name(results, plan.rows[claim.better].run, declared.better),
+        worse_name=printed_name(results, plan.rows[claim.worse].run, declared.worse),
         difference=comparison.difference,
         low=low,
         high=high,
@@ -160,10 +172,6 @@ def judge_claim(results: Results, claim: Claim) -> ClaimResult:
 def measure_sides(results: Results, gap: Gap, seeds: tuple[int, ...] | None = None) -> tuple[Measurement, Measurement]:
     column = column_of(gap.column, results.plan.tasks, results.plan.layout)
     return results.row(gap.better, column, seeds), results.row(gap.worse, gap.worse_column or column, seeds)
-
-
-def shared_seeds(sides: list[Measurement]) -> tuple[int, ...]:
-    return tuple(seed for seed in sides[0].seeds if all(seed in side.seeds for side in sides))
 
 
 def measure_paired(results: Results, gaps: list[Gap]) -> list[tuple[Measurement, Measurement]]:

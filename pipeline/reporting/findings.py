@@ -26,7 +26,7 @@ def findings(results: Results, verdicts: list[ClaimResult], scaled: list[AcrossS
             if verdict.lacks_baselines:
                 sentences.append(NO_BASELINES_NOTE)
             if seeds_in_words(verdict):
-                sentences.append(f"It {seeds_in_words(verdict)}.")
+                sentences.append(f"A verdict {seeds_in_words(verdict)}.")
             if verdict.stand_in:
                 sentences.append("The data differs from the published set.")
         elif sum(other.says == verdict.says for other in verdicts) > 1:

@@ -12,6 +12,7 @@ from pipeline.config.used_settings import data_settings, model_settings, pretrai
 from pipeline.evaluation.base import evaluator, units_of
 from pipeline.evaluation.cells import Cell
 from pipeline.evaluation.results import Results
+from pipeline.reporting.names import row_name
 from pipeline.reporting.sizes import is_matched
 
 # A name that is not here, such as a plugin's, is given as it is.
@@ -97,7 +98,7 @@ def _released(plan: EvaluatePlan) -> str:
 
 
 def _first_row(results: Results, row: str) -> list[str]:
-    label, run = results.plan.rows[row].label, results.plan.rows[row].run
+    label, run = row_name(results, row), results.plan.rows[row].run
     record, plan = results.pretraining(run)[0], results.runs[run]
     if not record.pretrain:
         sentences = [f'The row "{label}" is the released model {_released(plan)}, of {record.parameters:,} parameters.']
@@ -211,7 +212,7 @@ def _listed(settings: dict[str, Any]) -> str:
 
 
 def _other_row(results: Results, first: str, row: str) -> str:
-    label, run = results.plan.rows[row].label, results.plan.rows[row].run
+    label, run = row_name(results, row), results.plan.rows[row].run
     differences = _differences(_settings(results, first), _settings(results, row))
     parameters = results.pretraining(run)[0].parameters
     if not differences:

@@ -7,6 +7,7 @@ from pipeline.config.pretrained import Pretrained
 from pipeline.config.window import targets_per_half
 from pipeline.evaluation.results import Results
 from pipeline.planning.flops import training_flops
+from pipeline.reporting.names import row_name
 
 NOTABLE = 0.03  # rows that differ by more than this share are not of equal size
 
@@ -55,14 +56,14 @@ def targets_of(record: Pretrained) -> int:
 
 def uneven_in_words(results: Results, first_row: str, second_row: str) -> str:
     """Return a sentence on all that one of two rows got more of, or "" if they got the same."""
-    first, second = (results.plan.rows[row] for row in (first_row, second_row))
-    amounts, others = _amounts(results, first.run), _amounts(results, second.run)
+    amounts, others = (_amounts(results, results.plan.rows[row].run) for row in (first_row, second_row))
     parts = [
         f"{abs(value / others[name] - 1):.0%} {'more' if value > others[name] else 'fewer'} {name}"
         for name, value in amounts.items()
         if differ([value, others[name]])
     ]
-    return f'"{first.label}" has {" and ".join(parts)} than "{second.label}".' if parts else ""
+    first, second = row_name(results, first_row), row_name(results, second_row)
+    return f'"{first}" has {" and ".join(parts)} than "{second}".' if parts else ""
 
 
 def _amounts(results: Results, run: str) -> dict[str, int]:

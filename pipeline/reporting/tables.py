@@ -11,6 +11,7 @@ from pipeline.reporting.captions import caption, chosen_on_this_text, scale
 from pipeline.reporting.claims import tokenizers_differ
 from pipeline.reporting.floors import FLOOR_LABEL, columns_at_floor, floor_entries, floor_notes
 from pipeline.reporting.missing import missing_results
+from pipeline.reporting.names import AS_PUBLISHED
 from pipeline.reporting.notes import encoder_notes, fresh_seed_notes, learning_rate_notes, notes
 from pipeline.reporting.published import in_print, published, published_columns, published_parameters, published_rows
 from pipeline.reporting.render.grids import bold_note, grid_of
@@ -122,7 +123,7 @@ def can_be_ranked(results: Results, cells: list[Cell]) -> bool:
 
 
 def as_published(paper: str, table: str, columns: list[str]) -> Grid:
-    grid: Grid = [["As published", *columns]]
+    grid: Grid = [[AS_PUBLISHED, *columns]]
     for row in published_rows(paper, table):
         grid.append([row, *(in_print(published(paper, table, row, column)) for column in columns)])
     return grid

@@ -18,7 +18,7 @@ from pipeline.config.plans import Basis
 from pipeline.planning.planner import resolve
 from pipeline.planning.staleness import BASIS, why_study_is_stale
 from pipeline.reporting import scales
-from pipeline.reporting.claims import ClaimResult, judged_on
+from pipeline.reporting.claims import ClaimResult, judged_on, names_of
 from pipeline.reporting.render.pages import Page
 from pipeline.reporting.render.table import markdown, markdown_text, read_csv
 from pipeline.reporting.verdict_text import NO_BASELINES_NOTE, UNIT_NOTES, our_gap, read_verdicts, verdict_sentence
@@ -136,7 +136,7 @@ def _table_of_claims(claims: list[ClaimResult]) -> str:
             figures += f" ({judged_on(claim)})"
         digits = 1 if claim.form == "score" else 3
         paper_gap = "" if math.isnan(claim.published_difference) else f"{claim.published_difference:+.{digits}f}"
-        lines.append([f"{claim.better} vs {claim.worse}", figures, our_gap(claim, most_digits=3), paper_gap])
+        lines.append([" vs ".join(names_of(claim)), figures, our_gap(claim, most_digits=3), paper_gap])
     headers = ["", judged_on(claims[0]) if len(columns) == 1 else "Figures", "Gap [95% interval]", "Paper"]
     return tabulate(lines, headers, disable_numparse=True)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.evaluation.results import Results
 from pipeline.evaluation.statistics import MAX_SEEDS
 from pipeline.reporting.captions import scale
-from pipeline.reporting.claims import NOT_TESTABLE, ClaimResult, judged_on, kind_of, statement
+from pipeline.reporting.claims import NOT_TESTABLE, ClaimResult, judged_on, kind_of, names_of, statement
 from pipeline.reporting.notes import fresh_seed_notes
 from pipeline.reporting.render.table import Grid, Table, read_csv
 
@@ -42,6 +42,16 @@ def our_gap(claim: ClaimResult, most_digits: int = 4) -> str:
     return f"{claim.difference:+.{digits}f} [{claim.low:+.{digits}f}, {claim.high:+.{digits}f}]"
 
 
+def gap_in_words(claim: ClaimResult) -> str:
+    """Return a gap with its unit and its interval. Between perplexities it is given in percent."""
+    if claim.form != "perplexity" or claim.minus:
+        unit = {"score": "points", "perplexity": "in ln(perplexity)"}.get(claim.form, claim.form)
+        return f"{our_gap(claim, most_digits=3)} {unit}"
+    change, low, high = (100 * math.expm1(-gap) for gap in (claim.difference, claim.high, claim.low))
+    digits = 2 if min(abs(low), abs(high)) < 0.1 else 1
+    return f"perplexity {change:+.{digits}f}% [{low:+.{digits}f}, {high:+.{digits}f}]"
+
+
 def paper_gap(claim: ClaimResult) -> str:
     if math.isnan(claim.paper_gap):
         return ""
@@ -69,20 +79,19 @@ def margin_in_words(claim: ClaimResult) -> str:
 
 
 def claim_sentence(claim: ClaimResult) -> str:
-    beaten = f"itself, {claim.column}" if claim.better == claim.worse else f'"{claim.worse}"'
-    text = f'"{claim.better}" beats {beaten}.'
+    better, worse = names_of(claim)
+    beaten = f"itself, {claim.column}" if claim.better == claim.worse else f'"{worse}"'
+    text = f'"{better}" beats {beaten}.'
     if not math.isnan(claim.margin):
-        text = (
-            f'the gap between "{claim.better}" and {beaten} is within {margin_in_words(claim)} of {claim.minus or 0}.'
-        )
+        text = f'the gap between "{better}" and {beaten} is within {margin_in_words(claim)} of {claim.minus or 0}.'
     elif claim.minus:
-        text = f'the gap of "{claim.better}" over {beaten} is higher than {claim.minus}, whatever their signs.'
+        text = f'the gap of "{better}" over {beaten} is higher than {claim.minus}, whatever their signs.'
     return f"{text} A control, whose verdict should be {claim.control}." if claim.control else text
 
 
 def verdict_sentence(claim: ClaimResult) -> str:
     """Return the verdict as a sentence that says which row does better, and by how much."""
-    says = statement(claim)
+    says, (better, worse) = statement(claim), names_of(claim)
     if claim.verdict == "not run":
         return f'"{says}" has not been run.'
     if claim.verdict == "withheld":
@@ -109,10 +118,10 @@ def verdict_sentence(claim: ClaimResult) -> str:
         first = "first" if claim.verdict == "holds" else "second"
         return f'"{says}" {VERDICT_VERBS[claim.verdict]}: in {claim.column}, the {first} gives {amount}.'
     if claim.verdict == "holds" and not claim.says:
-        return f'"{claim.better}" beats "{claim.worse}", with {amount}.'
+        return f'"{better}" beats "{worse}", with {amount}.'
     if claim.verdict == "holds":
-        return f'{says}: "{claim.better}" gives {amount}.'
-    return f'Against the claim "{says}", the row "{claim.worse}" does better, with {amount}.'
+        return f'{says}: "{better}" gives {amount}.'
+    return f'Against the claim "{says}", the row "{worse}" does better, with {amount}.'
 
 
 def claims_table(results: Results, claims: list[ClaimResult]) -> Table:

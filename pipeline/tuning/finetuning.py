@@ -21,6 +21,7 @@ from pipeline.planning.tuning import TUNING_SEEDS
 from pipeline.training.jobs_of_plan import pretraining_jobs
 from pipeline.tuning.search import ReportValue, Search
 from pipeline.tuning.trials import run_trial
+from pipeline.tuning.widening import run_and_widen
 
 
 def tune_finetuning(
@@ -88,7 +89,7 @@ def _tune_one_task(
         trials=tuning.trials,
         points=every_point(tuning.space, tuning.trials),
     )
-    record = search.run(plan, runner)
+    record = run_and_widen(search, plan, runner)
     outcome.searches.append(record.model_copy(update={"row": row, "task": task}))
     outcome.chosen.setdefault(row, {})[task] = record.best.settings
     outcome.seconds |= seconds_by_key(

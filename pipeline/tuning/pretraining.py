@@ -12,6 +12,7 @@ from pipeline.jobs.store import Job, JobOutput, ProgressUpdate
 from pipeline.training.jobs_of_plan import pretraining_jobs
 from pipeline.tuning.search import ReportValue, Search
 from pipeline.tuning.trials import run_trial
+from pipeline.tuning.widening import run_and_widen
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,6 @@ def tune_pretraining(plan: PretrainPlan, tuning: TuningPlan, runner: JobRunner) 
         points=every_point(tuning.space, tuning.trials),
         first_prunable_step=steps // 2,
     )
-    record = search.run(plan, runner)
+    record = run_and_widen(search, plan, runner)
     seconds = seconds_by_key(job_of(trial.settings).job.folder for trial in record.trials)
     return Searches(searches=[record], chosen=record.best.settings, seconds=seconds)

@@ -9,7 +9,7 @@ import pytest
 from pipeline.common.errors import UserError
 from pipeline.config.optional_studies import add_studies, complete_params, hint_of_more_studies, optional_studies
 from pipeline.config.params import load_params, parse
-from pipeline.planning.planner import resolve
+from pipeline.planning.planner import make_plans, resolve, study_graph
 from tests.helpers import ROOT, edit_params, with_optional_studies
 from tests.tiny import cli_output
 
@@ -111,7 +111,7 @@ def test_a_file_that_cannot_take_the_study_is_left_as_it_was(text, message):
 def test_studies_added_for_a_profile_run_under_that_profile_and_not_under_quick():
     added = json.loads(cli_output("add", "--profile", "small", "--json"))["studies"]
     assert added == list(optional_studies("small"))
-    assert "txl-ptb" in added
+    assert "txl-prose" in added
     after_first_add = PARAMS.read_bytes()
     assert cli_output("add", "--profile", "small") == "params.yaml has all the studies of that profile already."
     assert PARAMS.read_bytes() == after_first_add
@@ -130,10 +130,20 @@ def test_the_hint_names_the_missing_studies_and_a_command_that_adds_them():
     assert hint() == ""
     PARAMS.write_text(SHIPPED.replace("profile: quick", "profile: small"))
     assert hint().startswith(f"The profile small could also run {', '.join(optional_studies('small'))}.")
-    add_studies(PARAMS, ["txl-ptb"], "")
-    assert "txl-ptb" not in hint()
+    add_studies(PARAMS, ["txl-prose"], "")
+    assert "txl-prose" not in hint()
     cli_output(*re.search("`lm-ablate (.*)`", hint())[1].split())
     assert hint() == ""
+
+
+def test_another_profile_is_planned_with_its_optional_studies_once_one_of_them_has_measurements():
+    assert "report@txl-code" not in make_plans(profile="small").graph.plans
+    Path("reports/small/measurements/txl-code").mkdir(parents=True)
+    planned = make_plans(profile="small").graph.plans
+    assert study_graph("small", "xlnet-code").plans["report@xlnet-code"] == planned["report@xlnet-code"]
+    assert PARAMS.read_text() == SHIPPED
+    cli_output("profile", "small")
+    assert planned == make_plans().graph.plans
 
 
 def test_there_is_no_hint_for_a_format_1_file_that_has_the_profile():

@@ -5,14 +5,18 @@ from itertools import pairwise
 from random import Random
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pipeline.config.catalogue import catalogue
+from pipeline.config.catalogue.entries import Column
 from pipeline.config.pretrained import Pretrained
 from pipeline.config.settings import PretrainConfig
 from pipeline.data.tasks.examples import Example
 from pipeline.data.tokens import TokenStore
+from pipeline.evaluation.base import evaluator
 from pipeline.evaluation.baselines.bigram import ALPHAS, fit_and_score, text_read
+from pipeline.evaluation.baselines.quoting import column_of_scores, quotes_by_overlap
 from pipeline.evaluation.baselines.tasks import baseline_predictions
 from pipeline.evaluation.inference.text_stream import TextStream
 from pipeline.objectives.base import build_objective
@@ -149,3 +153,25 @@ def test_each_baseline_of_a_choice_finds_its_own_cue(baseline):
 def test_texts_without_a_word_and_a_single_class_give_a_constant_answer():
     examples = [Example("?!", 1), Example("", 1)]
     assert baseline_predictions(TASKS["sst2"], examples, examples)["baseline: bag of words"].tolist() == [1, 1]
+
+
+def question(passage, words, answer):
+    return Example(passage, passage.find(answer), second=words, answers=(answer,))
+
+
+def test_the_quote_is_the_span_that_the_questions_words_surround_and_is_as_long_as_the_training_answers():
+    filler = " ".join(f"w{n}" for n in range(20))
+    passage = f"{filler} Ada first wrote down her long notes in May 1843 while she lived near London {filler}"
+    test = [question(passage, "When did Ada write down her long notes in, while she lived near London?", "May 1843")]
+    train = [question("a b c d", "", answer) for answer in ("b", "b c", "b c", "b c d")]
+    assert quotes_by_overlap([*train, Example("no answer", -1)], test) == ["may 1843"]
+    assert quotes_by_overlap(train, [question("Short.", "What?", "Short")]) == ["short"]
+
+
+@pytest.mark.parametrize(("name", "expected"), [("answer-f1", 50), ("exact", 25), ("exact-on-test", 25)])
+def test_an_extraction_column_gets_the_quotes_score_in_its_own_metric(name, expected):
+    stored = {column_of_scores("answer-f1"): [100, 50, 50, 0], column_of_scores("exact"): [100, 0, 0, 0]}
+    table = pd.DataFrame(stored | {name: 100, "group": range(4)}, dtype=float)
+    baselines = evaluator("extraction").baselines(Column(metric=name), [table, table], "questions")
+    assert {name: scores.mean for name, scores in baselines.items()} == {"word overlap": expected}
+    assert evaluator("extraction").baselines(Column(metric=name), [table, table.drop(columns=list(stored))], "") == {}

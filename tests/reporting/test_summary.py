@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from pipeline.reporting.render.latex import latex
+from pipeline.reporting.render.pages import Page
 from pipeline.reporting.summary.scoreboard import headline
-from tests.helpers import ROOT, compile_latex, edit_params, needs_latex, run_stages, study
+from tests.helpers import ROOT, compile_latex, edit_params, git, needs_latex, run_stages, study
 from tests.results import FULL, make_results
 
 REPORTS = Path("reports/smoke")
@@ -137,6 +139,50 @@ def test_a_control_shows_its_remark(workspace):
     assert re.search(r"Recurrence finds a planted dependency .*\| by design +\|", summarise())
 
 
+def test_the_summary_opens_with_the_questions_that_its_claims_name(summarised):
+    opening = (summarised / REPORTS / "README.md").read_text().partition("Of 3 claims")[0]
+    assert re.findall("(?m)^## (.*)", opening) == ["Does the Transformer beat the LSTM?"]
+    assert "74.7, against 69.1" in opening
+    assert "**[Reversed](gpt1/README.md):** The Transformer beats the LSTM (-10.3 [" in opening
+    assert "It rests on 3 seeds of models of 1.01k to 1.02k parameters, which read 99 tokens of" in opening
+    assert "It has a verdict at only one scale." in opening
+
+
+@pytest.mark.parametrize(
+    ("lstm", "found", "left_open"),
+    [
+        ([81, 78, 80], "Unresolved", r"is unresolved at \+1.3 \[.*\], and needs"),
+        ([90, 50, 92], "No verdict", "has no verdict: some seeds learnt and others did not"),
+    ],
+)
+def test_an_open_question_says_what_stands_in_its_way(tmp_path, monkeypatch, lstm, found, left_open):
+    monkeypatch.chdir(tmp_path)
+    make_results(ACCURACIES | {"lstm": lstm})
+    run_stages(Path(), ["report@gpt1"])
+    text = summarise()
+    assert f"**[{found}](gpt1/README.md):** The Transformer beats the LSTM" in text
+    assert re.search(f'"The Transformer beats the LSTM" {left_open}', text)
+
+
+def test_a_stale_report_answers_no_question(workspace):
+    edit_params(Path(), study(finetune={"epochs": 2}))
+    opening = summarise().partition("Of 3 claims")[0]
+    assert "**[Stale](gpt1/README.md):** The Transformer beats the LSTM.\n" in opening
+    assert "-10.3" not in opening
+
+
+def test_the_summary_shows_the_released_models_for_as_long_as_their_report_is_current(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "params.yaml", tmp_path)
+    shutil.copytree(ROOT / "reports/released", "reports/released")
+    edit_params(Path(), {"profile": "smoke"})
+    text = summarise()
+    assert "[GPT-2](../released/gpt2/README.md)" in text
+    assert all((REPORTS / target).exists() for target in re.findall(r"\]\((\.\./[^#)]*)", text))
+    edit_params(Path(), {"profiles": {"released": {"studies": {"gpt2": {"prompting": {"stride": 0.5}}}}}})
+    assert re.findall(r"\.\./released/(\w+)/README", summarise()) == ["gpt1"]
+
+
 @needs_latex
 def test_the_latex_compiles_with_the_figure_in_fonts_that_venues_accept(summarised, tmp_path):
     folder = summarised / REPORTS / "summary"
@@ -147,10 +193,20 @@ def test_the_latex_compiles_with_the_figure_in_fonts_that_venues_accept(summaris
 
 @needs_latex
 @shipped
-def test_the_shipped_latex_compiles(source, tmp_path):
-    folders = [source.with_name("summary"), *(path.parent for path in sorted(source.parent.rglob("page.json")))]
-    tables = [path for folder in folders for path in sorted(folder.glob("*.tex"))]
-    compile_latex(tmp_path, r"\sloppy " + "".join(path.read_text() + r"\clearpage " for path in tables))
+def test_the_shipped_tables_compile_as_latex(source, tmp_path):
+    pages = [Page.read(path.parent) for path in sorted(source.parent.rglob("page.json"))]
+    tables = [latex(exhibit.table, page.name) for page in pages for exhibit in page.exhibits if exhibit.table]
+    compile_latex(tmp_path, r"\sloppy " + r"\clearpage ".join(tables))
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git clone")
+@shipped
+def test_a_shipped_page_links_only_to_committed_files(source):
+    committed = {ROOT / name for name in git(ROOT, "ls-files", "reports").splitlines()}
+    for page in committed.intersection(source.parent.rglob("README.md")):
+        text = git(ROOT, "show", f"HEAD:{page.relative_to(ROOT).as_posix()}")
+        targets = {(page.parent / target).resolve() for target in re.findall(r"\]\(([^#)]+)", text)}
+        assert targets <= committed, page
 
 
 def open_page(browser, source, folder, width):
@@ -170,9 +226,9 @@ def open_page(browser, source, folder, width):
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-def test_the_page_opens_with_the_scoreboard_and_a_cell_shows_its_runs(summarised, browser, tmp_path, width):
+def test_the_page_opens_with_the_questions_and_a_cell_shows_its_runs(summarised, browser, tmp_path, width):
     page = open_page(browser, summarised / REPORTS / "index.html", tmp_path, width)
-    expect(page.locator(".board .holds")).to_be_in_viewport()
+    expect(page.locator(".questions .reversed")).to_be_in_viewport()
     expect(page.locator(".board td[data-name=Verdict]")).to_have_text(["holds", "reversed", "unresolved", "not run"])
     page.get_by_role("link", name="Tables").click()
     page.locator("#tables ~ div tr", has_text=FULL).get_by_role("button").first.click()

@@ -44,7 +44,7 @@ def test_make_run_ends_with_one_screen_and_says_nothing_of_other_reports(tmp_pat
     copy_project(project)
     write_params(project, {"studies": {"intro": {"corpus": {"held_out": 0.15}}}}, studies=["intro", "gpt1"])
     shutil.copy(ROOT / "Makefile", project)
-    shutil.copytree(ROOT / "reports/quick/gpt1", project / "reports/smoke/gpt1")  # a fresh clone has this report
+    shutil.copytree(ROOT / "reports/released/gpt1", project / "reports/smoke/gpt1")  # it is stale here
     (project / ".venv").symlink_to(sys.prefix)
     result = subprocess.run(
         ["make", "--no-print-directory", "--old-file=.venv/quick.installed", "run"],

@@ -313,4 +313,5 @@ def test_the_committed_measurements_give_the_committed_tables_with_no_work_and_n
     assert set(rebuilt["reports"]) == {report for report in measured if git(ROOT, "ls-files", report)}
     assert rebuilt["outdated"] == 0
     for path, content in tables().items():
-        assert content.decode() == git(ROOT, "show", f"HEAD:{path.as_posix()}"), path
+        if path.suffix == ".csv" or path.name == "README.md":  # The other forms are not committed.
+            assert content.decode() == git(ROOT, "show", f"HEAD:{path.as_posix()}"), path

@@ -210,3 +210,25 @@ def test_a_row_without_memory_sees_its_whole_attention_length_whatever_stride_th
 def test_a_study_with_slices_can_be_swept_in_any_column(changes):
     save_params(Path(), merge(CAUSAL, changes))
     assert len(make_plans().graph.plans["sweep@memory"].points) == 2
+
+
+def slices_by_run(changes):
+    save_params(Path(), merge(CAUSAL, changes))
+    plans = make_plans().graph.plans
+    return {run: plans[f"evaluate@{run}"].slices for run in CAUSAL["runs"]}
+
+
+def test_a_slice_is_scored_only_for_its_runs_and_a_disabled_one_for_none():
+    of_all = slices_by_run({})["memory"]
+    slices = slices_by_run(mine(slices={"at 8": {"runs": ["memory"]}, "opening": {"enabled": False}}))
+    assert slices["memory"] == {name: chosen for name, chosen in of_all.items() if name != "opening"}
+    assert of_all.keys() - slices["none"].keys() == {"at 8", "opening"}
+
+
+@pytest.mark.parametrize(
+    ("runs", "message"),
+    [(["memory"], "needs the row none in at 8. Add none to"), (["memroy"], "The nearest is 'memory'")],
+)
+def test_a_slice_must_have_the_runs_that_a_claim_on_it_needs(runs, message):
+    with pytest.raises(UserError, match=message):
+        slices_by_run(mine(slices={"at 8": {"runs": runs}}, claims={"leads": LEAD | {"column": "at 8"}}))

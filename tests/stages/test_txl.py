@@ -59,6 +59,26 @@ def test_every_table_has_the_papers_rows_and_names_its_unit(smoke):
     assert (smoke / REPORT / "attention-length.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_row_that_is_named_for_a_size_is_printed_with_its_real_one(smoke):
+    parameters = pd.read_csv(smoke / REPORT / "pretraining.csv").set_index("run").parameters["txl"]
+    name = f"{parameters / 1000:.3g}k for {FULL}"
+    for file in ("README.md", "table6.md", "paste.md", "methods.md", "claims.md"):
+        text = (smoke / REPORT / file).read_text()
+        assert text.count(FULL) == text.count(name) > 0, file
+    assert "k for Transformer-XL 151M" in (smoke / REPORT / "table8.md").read_text()
+    assert "k for" not in (smoke / "reports/smoke/txl-shuffled/table7.md").read_text()
+
+
+def test_recl_is_flagged_where_the_mean_loss_is_lowest_at_a_shorter_context(smoke):
+    cells = pd.read_csv(smoke / REPORT / "table8.csv").fillna({"flags": ""}).set_index("row")
+    lowest = cells[cells.column == "Lowest loss at"].value
+    is_beyond = cells.value.to_numpy() > lowest[cells.index].to_numpy()
+    assert cells["flags"].str.contains("no-gain").tolist() == is_beyond.tolist()
+    files = sorted(smoke.glob(f"{WORK}/results/txl/seed-*/context/full/losses.parquet"))
+    best = [int(pd.read_parquet(file).drop(columns="group").mean().idxmin()) for file in files]
+    assert lowest["Transformer-XL 128M"] == min(best)
+
+
 def test_cells_and_gaps_follow_from_the_stored_token_losses(smoke):
     def token_losses(run, row, length):
         files = [smoke / WORK / f"results/{run}/seed-{seed}/perplexity/{row}/losses.parquet" for seed in (1, 2)]
@@ -102,7 +122,7 @@ def test_the_control_on_fresh_seeds_shares_no_job_with_its_row_and_stays_out_of_
 def test_mlflow_has_each_rows_perplexities(smoke, monkeypatch):
     monkeypatch.chdir(smoke)
     runs = search_mlflow_runs(smoke, "txl", SEED_RUNS)
-    assert len(runs) == 14 * 2
+    assert len(runs) == 15 * 2
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert replay() == 0
     best = [run.data.metrics["score/PPL best"] for run in runs if run.data.tags["row"] == "full"]

@@ -2,7 +2,7 @@
 # row counts in tasks.yaml then tell the published file from any other.
 corpora:
   sotu: {title: State of the Union addresses}
-  novels: {title: 63 English novels}
+  novels: {title: 100 English novels}
   python-code: {title: the source code of ten Python libraries, reader: wheels}
   wikitext-2: {title: WikiText-2, reader: wikitext, line_ends: true}
   wikitext-103: {title: WikiText-103, reader: wikitext, line_ends: true}
@@ -434,34 +434,55 @@ sources:
     inside: 100_english_novels-143e601875d70e195f2cc5ebd8b034609271194d/corpus/
     url: https://raw.githubusercontent.com/computationalstylistics/100_english_novels/143e601875d70e195f2cc5ebd8b034609271194d/corpus/
     files:
+      Anon_Clara_1864.txt: 85ddce60b1b47a85654903f6d28c60a1351e0ac338594e06ec577df8d3a621f6
       Barclay_Ladies_1917.txt: 5140f22e97507b0f1d57e96617bc48f14b623e59b73156442d362ef9bbd19071
       Barclay_Postern_1911.txt: cb953c28b3a1707e1c41724285103960a82f4ea67cd7cbc4482ee3a8cffb301c
       Barclay_Rosary_1909.txt: f8cff10981545e90a9d3eb9617fe917688d4adf05829ea17a2a0ba1663b54823
       Bennet_Babylon_1902.txt: e290effdf13de3c52a5cf2e7da0c74ba36b9e11465e08d0f08b3edc7bfa3b1b0
       Bennet_Helen_1910.txt: f1e932c25b2ba05a668950add48e177fc6ae85ddb313d2e163a97499999f6f7d
+      Bennet_Imperial_1930.txt: e836c758e5528135f74a8dce6f47ad3898a8f8cb63cf1e772285a6f34d5ee45f
       Blackmore_Erema_1877.txt: 7979b71fe357c71730400c258733b050dba0e9e245ac04a0ce8572d424523650
+      Blackmore_Lorna_1869.txt: b1c7a99249edd77d3aa29b9063dfac90305165d47669291ea40dd0ec1a3f57a1
+      Blackmore_Springhaven_1887.txt: e455aa728e54f57b4710544457cd561b70a1aabc93b4a11398899042b9c320f5
       Braddon_Audley_1862.txt: d842ec235b93ffc3494cd00a65f9258ddddb8861e0c8ec5dc366173d7c9dd099
+      Braddon_Phantom_1883.txt: 158fe331636ef6ff91655bf874bf387b8d1da872f6f671423aa29efb289b0f77
       Braddon_Quest_1871.txt: 3ebab0a43516b17bdc320a35d04169deb34cd73d83d3f89db1b767bbe795beb7
       Burnett_Garden_1911.txt: 873fb069535018036a4695afedf7403e7ae64a2830794067eca6044d4b054bc9
       Burnett_Lord_1886.txt: 516484062347814d52f2c5d2a815fdcc5634d34bcb0e364415de48d224104720
       Burnett_Princess_1905.txt: 913e08ca45ae2943ee99589e2c0699bd35f05792ee41da58359baec01df207b0
+      Cbronte_Jane_1847.txt: b90cf982eab5d5f07da1ab9fdd6890e46817d4186511dac74564917a19cb8b1b
+      Cbronte_Shirley_1849.txt: 7b4b52788a5f7330c3252b098e1262c6090b2d6b17e88c8fc91186efcd47df47
+      Cbronte_Villette_1853.txt: 2b74e1134c13fbe5afd232ad545093581742fe8e593134ccc2b8f1a894202aef
       Chesterton_Innocence_1911.txt: 30c64a3e06d61346fa8791a1626f92617e42c4485c975370459ae76508607cfe
       Chesterton_Napoleon_1904.txt: 8e9d391d6c3ea753ada69201afb3bb39749c84c27947296e2c07c2762557e904
       Chesterton_Thursday_1908.txt: 52e3da061f0e8d8bfcf38ed7ac6f6567704c8a7f14be6dc4113b674cbafb7570
       Conrad_Almayer_1895.txt: 75621bf095c2435962463d95691f8d99cb4cc1c7f8da74a816923df67ce3dd07
       Conrad_Nostromo_1904.txt: 27fd2592a0c96f964e9a174711d48e3de6a53ee0844a4d8bfff31929fc6932d7
+      Conrad_Rover_1923.txt: 8651f3d66ad529f5bfc8703d6fc8c9cbd51eb0fb38b56fc25e93ab92498d651c
       Corelli_Innocent_1914.txt: dac099dd75c3a6e03373182b095d7e4038fb51655ab6003c713e606eeaec47ff
       Corelli_Romance_1886.txt: c7df7ac704354c8cfba3b5c8fe5174892a4a20706e8855f185ec91df6b86e7e0
       Corelli_Satan_1895.txt: c08f65ab6cd6da2e0bba1ec298bdf41e061ace38bbc53b2952b757a9c0e0318d
+      Dickens_Bleak_1853.txt: 73fbba1762ae40ca7f60b74b28176ecf9bc2cbd2c25f187409045d8d32370a6d
+      Dickens_Expectations_1861.txt: ab621543c4746eaa3261cc4effddf6d13bb27504ae9da0aa226c961c62464396
       Dickens_Oliver_1839.txt: 7e468c526c2616648f1940b47d769c657487eb48b25223c0f3feb018de484a1c
       Doyle_Hound_1902.txt: af0c16569cb5aee4e984b1a3fc8cd0754cdfe301f1b830d28601a50f1e777104
       Doyle_Lost_1912.txt: 2aedeacb117d75644cd9f636f0420922b2f7b24fe8756ea56d4f5a5512bb629d
       Doyle_Micah_1889.txt: 260e788a5eca8be5a0a6bbf4d057578910f5b6dc8d7979475f904f097edf747c
+      Eliot_Adam_1859.txt: da2f921e496a96f514c1d116fa38a5c85462e43e5a38878e97c7a852bd3306e6
+      Eliot_Daniel_1876.txt: 96986a5585fd429d041757ff1f83270f5047d431ca53920b607a1b2740460fb8
+      Eliot_Felix_1866.txt: 3401069a8704994a971b9fcc39678975d39007155d61e4b24d1ac8152afe24a1
       Ford_Girl_1907.txt: 5d52ea5b0f0b62cf2f9f2bca1cbdb56cc2c9bbddc029ddd63286d60440323eb8
+      Ford_Post_1926.txt: f77a8929f912f1f64de35e6ce582b7e39a210a008b1ba0c7e3046e4c4526aaf8
       Ford_Soldier_1915.txt: 604745cb52dec86cd16ffa203d2fb0675d921dbfd69772dd8d1132355b835b84
+      Forster_Angels_1905.txt: f4a19834325bcc493602b4b5e6155bd8da62729640e57d017b4e9cc800eab153
+      Forster_Howards_1910.txt: 242505d8bc727f53ee0cec7475aff500d3166453369f176f86156072554fea7c
+      Forster_View_1908.txt: 9d0b40917d31a38e73fa48731383be45e31252fe48c8cf7a33da6e2174cc0815
       Galsworthy_Man_1906.txt: 3b2ac7bf90f9e6f2c4141dbe4a34ae0761e797576b787cac01d900e185e9b120
+      Galsworthy_River_1933.txt: e9df545b23d12f0d10f7dd9d9a3132b3147e7d4d502a98cdd2857478575f441a
       Galsworthy_Saints_1919.txt: 48c581c077f4b4c5c9109794f63bf21fff6e19ffe238a8c39dff7dbbf5c072ce
+      Gaskell_Lovers_1863.txt: ea9e4a64a0428c501f64e7217d9d8526c4f3b53fd61712e3268a0e7df42ef19e
       Gaskell_Ruth_1855.txt: 97869154377078f8713c788dd546e794ed7adcc9c139b7b2b71194526b8d2a82
+      Gaskell_Wives_1865.txt: 2e6c0858f4176cdd37cf3036d80257440248f05b8d21360b8f3766dde6d7213a
       Gissing_Unclassed_1884.txt: b1d5da225a07685b8b46cf0f6be0a5cfaae4e0077874d6d44c3b54a9c1c40f9d
       Gissing_Warburton_1903.txt: 29ff069e5278ed0da04fddc33316f0f5043f8d88f45e3be540b994890f1585e7
       Gissing_Women_1893.txt: f86baa546dda3356f823f1d1baeced658d4e46615186013a621b9c8e87ef9bf0
@@ -473,27 +494,43 @@ sources:
       Hardy_Tess_1891.txt: 875016489be7a27249370c209b4716037febb83b6cb4432f982d13047624fc4f
       James_Ambassadors_1903.txt: df21b75f546ede152847cb01028bf104b7c5074b736825fd498c53b29994fba4
       James_Roderick_1875.txt: e1af1496ab543d24bb15894cc14800ab817bea556f120cbf700a0390e95a1837
+      James_Tragic_1890.txt: 1ddbbfdba9ab4d5fce1a0de618426f3975d23ee1d591df3d5ed640fa461b7891
       Kipling_Captains_1896.txt: 4cbd826a3d084f020286923cf70773d0627ccf494521be54d84dbe967c3b509f
       Kipling_Kim_1901.txt: a54d7aa479b7961abc407a03b5d7f56107f0ee72692930f107ab3e3ac5d94a0b
       Kipling_Light_1891.txt: cee00987df59d976055c5379012213f6d738d784a151deb0f573656aa9c26841
       Lawrence_Peacock_1911.txt: adb0524f9d63d3ee47c58119bbcb111ac854555b52df73863e8150f7b0b8ac98
+      Lawrence_Serpent_1926.txt: 36751f83e15baffaedf4abf76e79fc17079dc37b3a08e2d74d4e2340e3ca896d
+      Lawrence_Women_1920.txt: 15d2a50f5d3234bcc779fd1c777d77914b683afa3b4c567df7cf35a03d0d9836
       Lee_Albany_1884.txt: 6dc56c01b3fa8391d11dc5307175ae50c29e08b0444486da8dcb66ac501aaa96
       Lee_Brown_1884.txt: ca679dd928d8aee47b5c5e4f851f5e8180c639350c81ff026e7efb18c5d664dc
       Lee_Penelope_1903.txt: 9ccbf4c8f50ba91cda816c7e178829f6d3961ba997cd56e7c4de94a365ab89ec
+      Lytton_Kenelm_1873.txt: 0f3e17d25ba44366fb831d96831a6f4b8c414f34199506862e1946eb047869dd
+      Lytton_Novel_1853.txt: 53326c28c37a2de2e6efadef4f4bc900e9504b756ea10399adc9f1032969f599
+      Lytton_What_1858.txt: a87258f0a2e3248ebacc43b995e67bf640b728145e035f14306c50d5f83f24a3
       Meredith_Feverel_1859.txt: 3a2259aa5986ffbab7d31e827396ab4caf61bd5153d90bdc7d16c4ad51880a13
       Meredith_Marriage_1895.txt: 5564cea5db7ff24226fca8e8e91e8b42018cdfa105bdd072fa8d37d5e9fc9582
+      Meredith_Richmond_1871.txt: a9e6682e0b5eb9c0bc9e7ff43114a1ee123978086fa675a854240592ab8e0c00
       Morris_Roots_1890.txt: 236943b2f1d58052c94d49831fe2c7b1ca299b96a067352bcfab88f3d94cd942
       Morris_Water_1897.txt: db195c7f3679de65502f79d8b6addabc73fe5ca938b1485260b69bf1b6c2dfec
       Morris_Wood_1894.txt: 75ecab0623a9ab7e268d1d7ba31f04fe9c1c31b97357177485b0b953bcf64712
       Schreiner_Farm_1883.txt: 72ceb45280959797286c98af0e7bf385e0cb23fee7582808c0b4ebbb4f8b58b0
       Schreiner_Trooper_1897.txt: 42de2b44d059e2f4c44ff6ab8c5899476837aaaa763a2b7413ad742fb850e06f
+      Schreiner_Undine_1929.txt: 2842667f2bb39c2b672178355e61c1cd72b357e58c0b744507d84c307afc62d5
       Stevenson_Arrow_1888.txt: f754f350e3c5856263566e7a39db63927e1b7c764b30e1c50f4e7f6fb2b68150
       Stevenson_Catriona_1893.txt: 105111220dfc0fa52f340f4f03e1e5394c7d810fc0eab7491517649c6c34d6d7
       Stevenson_Treasure_1883.txt: e55cdea0f8c4224415ed711c59bb4a3c83e23a8d8a209956ea13ce2351899814
+      Thackeray_Esmond_1852.txt: 1ee2aefb01bba143ab26222bbba76288fca205d98f539ecaa795c4b672f77450
+      Thackeray_Pendennis_1850.txt: 05199aab430db5887888434aae6cce91289dd7fa8b03ef4b380e5127c003afe2
+      Thackeray_Virginians_1859.txt: 4f044847a4656bb016ad6d152f560a45f30c4291e811c62659386eb6ec404eee
+      Trollope_Angel_1881.txt: 019fc5a200a69ad0a1190e02e0ab854532e6ba9af44d38e3acb2ec4ce984209e
+      Trollope_Phineas_1869.txt: 1fc52101705cd8229025ea3d159e29333e6714fbb683fab897cabe9ddb5cc9d0
       Trollope_Warden_1855.txt: 7ea03f128eb005afd26e01db31a921b33fe932ebb4826016297ffac5e2a75632
       Ward_Ashe_1905.txt: d1406558c5a8ea54000c3518593bff3d322c1643b92725dc6d011e6df4530920
       Ward_Harvest_1920.txt: ac0d3b96defcf74f02b8cb8934c1b75b866a0787b8888ae8c2fe6c56a84d804d
       Ward_Milly_1881.txt: 20668dc64f012829cfcc587905c5bbeb72d32a278aef96a7a2c1b313bbacbddf
       Wcollins_Basil_1852.txt: 6a23544b56d77c175f7dfdaf61b17b4a9376c9396a1ac4d1d4283f8b83cdc64c
       Wcollins_Legacy_1889.txt: 0df5d850380ee631c49b68d14e8a9579f76f6697ca111d6f6a8ca93589ca355d
+      Wcollins_Woman_1860.txt: 67a1a391d54ec5c10b7291f5717af7bb3eb37c3acfd2a3a8662a088360e71170
+      Woolf_Lighthouse_1927.txt: 2a98d64e56c3b1e82221a7f3b960a167d8d25acd8609f6257f666e6a21953441
       Woolf_Night_1919.txt: 14d60ed6b5429ce71d4b6ee217af0ee77094517fc678c87cb5863389fee508b5
+      Woolf_Years_1937.txt: 2e06c0e867f2e8d76314d71aba00676b8b4e754b6093b3ec4fde5fa1c8b86c80

@@ -9,16 +9,18 @@ from pipeline.config.plans import EvaluatePlan, EvalUnit
 from pipeline.config.settings import FinetuneConfig
 from pipeline.config.sizes import DataSizes
 from pipeline.evaluation.base import Cost
+from pipeline.evaluation.baselines.quoting import WORD_OVERLAP, column_of_scores
 from pipeline.evaluation.cells import Cell
 from pipeline.evaluation.finetuning.evaluator import Finetuning
+from pipeline.evaluation.measurement import scores_of
 from pipeline.evaluation.metrics import metric
 from pipeline.evaluation.results import Results
+from pipeline.evaluation.statistics import Scores
 
 
 class Extraction(Finetuning):
     job = "pipeline.evaluation.extraction.job:extraction"
     task_kinds = ("extraction",)
-    fits_baselines = False
     unused_settings = ()
 
     def cost(self, plan: EvaluatePlan, unit: EvalUnit, sizes: DataSizes) -> Cost:
@@ -37,6 +39,14 @@ class Extraction(Finetuning):
             chosen_on = "the reported split" if metric(column.metric).tuned_on_test else "held-out training data"
             words += f"; no-answer threshold chosen on {chosen_on}"
         return words
+
+    def baselines(self, column: Column, tables: list[pd.DataFrame], examples: str) -> dict[str, Scores]:
+        """The baseline always answers. Never answering is counted as chance."""
+        stored = column_of_scores(column.metric.removesuffix("-on-test"))
+        if not all(stored in table for table in tables):
+            return {}
+        as_a_model = [table.assign(**{column.metric: table[stored]}) for table in tables]
+        return {WORD_OVERLAP: scores_of(metric(column.metric), as_a_model, examples)}
 
     def training_limits(self, config: FinetuneConfig, available: int) -> list[str]:
         limits = super().training_limits(config, available)

@@ -15,6 +15,7 @@ from pipeline.config.settings import FinetuneConfig, ModelConfig
 from pipeline.data.tasks.answers import answer_scores, best_threshold
 from pipeline.data.tasks.examples import NO_ANSWER, Example, hold_out, read_examples, sample
 from pipeline.data.tokenizers.tokenizer import Tokenizer
+from pipeline.evaluation.baselines.quoting import column_of_scores, quotes_by_overlap
 from pipeline.evaluation.extraction.head import NO_ANSWER_COLUMN, SPAN_SCORE_COLUMN, SpanExtractor
 from pipeline.evaluation.extraction.windows import Window, sliding_windows
 from pipeline.evaluation.finetuning.classifier import transfer_weights
@@ -41,7 +42,7 @@ def extraction(
     pretrained: Path,
     data: Path,
 ) -> None:
-    """Write predictions.parquet, and the training history as finetuning.json.
+    """Write predictions.parquet, with the trivial baseline's scores too, and the training history as finetuning.json.
 
     If the task has unanswerable questions, a tenth of the training split is held out to choose the no-answer threshold.
     """
@@ -72,6 +73,8 @@ def extraction(
 
     threshold = _best_threshold(predict_spans(valid), "answer-f1") if valid else math.inf
     table = apply_threshold(predict_spans(test), threshold, task.unanswerable)
+    quotes = zip(quotes_by_overlap(train, test), test, strict=True)
+    table[list(map(column_of_scores, METRICS))] = [answer_scores(quote, example.answers) for quote, example in quotes]
     table.to_parquet(folder / "predictions.parquet", index=False)
     summary = {
         "examples": len(train),

@@ -4,7 +4,7 @@ from typing import Any
 
 from pipeline.common.errors import require
 from pipeline.config import registry
-from pipeline.config.merge import runs_of
+from pipeline.config.merge import runs_of_slice
 from pipeline.config.plans import EvaluatePlan, EvalUnit
 from pipeline.config.settings import Profile, Slice
 from pipeline.config.sizes import DataSizes
@@ -22,7 +22,7 @@ class RunningCloze(SliceEvaluator):
         assert chosen.gap
         for setting in ("length", "context", "position", "distance"):
             require(not getattr(chosen, setting), f"{key}.{setting}", "is for causal models, and `gap` for encoders.")
-        runs = runs_of(profile, study)
+        runs = runs_of_slice(profile, study, chosen)
         for name, run in runs.items():
             problem = f"cannot be filled by runs.{name}, whose family {run.model.family} is causal."
             require(not registry.family(run.model.family).causal, f"{key}.gap", problem)

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.common.errors import require
+from pipeline.common.errors import one_of, require
 from pipeline.config.columns import SLICE_METRIC
-from pipeline.config.merge import runs_of
+from pipeline.config.merge import runs_of_slice
 from pipeline.config.plans import HELD_OUT, EvaluatePlan, EvalUnit
 from pipeline.config.settings import Bounds, Profile, Slice
 from pipeline.evaluation.base import Evaluator, JobRequest, JobSpec, LoggedValue
@@ -40,7 +40,13 @@ class SliceEvaluator(Evaluator):
     def check(self, profile: Profile, name: str) -> None:
         for column, chosen in self.own(profile.studies[name].slices).items():
             key = f"studies.{name}.slices.{column}"
-            for run_name, run in runs_of(profile, name).items():
+            of_study = [run_name for run_name, run in profile.runs.items() if run.study == name]
+            for run_name in chosen.runs:
+                one_of(run_name, of_study, f"{key}.runs", "a run of this study")
+            runs = runs_of_slice(profile, name, chosen)
+            if not runs:  # Its runs are all disabled.
+                continue
+            for run_name, run in runs.items():
                 require(not run.released, key, f"reads each model as it was trained, and {run_name} is released.")
             for setting in ("context", "position", "gap", "distance", "before_window"):
                 if bounds := getattr(chosen, setting):

@@ -4,7 +4,7 @@ from typing import Any
 
 from pipeline.common.errors import require
 from pipeline.config import registry
-from pipeline.config.merge import runs_of
+from pipeline.config.merge import runs_of_slice
 from pipeline.config.parts import positions_of
 from pipeline.config.plans import EvaluatePlan, EvalUnit
 from pipeline.config.settings import Profile, Slice
@@ -26,7 +26,7 @@ class Slices(SliceEvaluator):
         require(not chosen.before_window, f"{key}.before_window", "needs a `gap`. A causal model takes `distance`.")
         readings = [name for name in ("length", "context", "position") if getattr(chosen, name)]
         require(len(readings) < 2, key, f"has {' and '.join(readings)}, which read the text in different ways.")
-        runs = runs_of(profile, study)
+        runs = runs_of_slice(profile, study, chosen)
         for name, run in runs.items():
             problem = f"needs a `gap`, because runs.{name} is an encoder, which predicts no next token."
             require(registry.family(run.model.family).causal, key, problem)

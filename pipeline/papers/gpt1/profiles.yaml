@@ -17,6 +17,7 @@ smoke:
 small:
   studies:
     gpt1:
+      note: The paper's tasks are not run, since a trivial baseline does as well on them as a model of this size.
       corpus: {source: novels}
       tokenizer: {vocabulary: 2048}
       probes: {train: 6000, test: 3000, words: 12}
@@ -24,19 +25,10 @@ small:
       pretrain: {steps: 4000, batch: 16, length: 64, valid_batches: 64}
       finetune: {epochs: 1, batch: 16, length: 64, examples: 6000, lr: 2e-3}
       tuning:
-        pretrain: {trials: 4, space: {lr: [1.5e-3, 3e-3, 6e-3, 1.2e-2]}}
+        pretrain: {trials: 3, space: {lr: [3e-3, 6e-3, 1.2e-2]}}
         finetune: {trials: 3, space: {lr: [7e-4, 2e-3, 6e-3]}}
-        tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, word-order] # Table 5 and the probe
-      tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, wnli, snli, scitail, race, word-order]
-      optional_tasks: [story-cloze]
-      layer_transfer: {tasks: [mnli, race, word-order]}
-      zero_shot: {tasks: [cola, sst2, race, dprd], examples: 1100}
-      claims:
-        pretraining-helps: {column: Avg. Score}
-        transformer-beats-lstm: {column: Avg. Score, remark: see also word-order in Table 5}
-        aux-lm-helps: {column: MNLI}
-        pretraining-helps-word-order:
-          {says: Pretraining helps, better: full, worse: no-pretraining, column: word-order, paper_column: Avg. Score}
+      tasks: [word-order]
+      zero_shot: {tasks: [word-order, continuation], examples: 1100}
   runs:
     gpt1-lstm: {model: {inner: 238}}
 
@@ -62,23 +54,7 @@ released: # The fine-tuning settings are the paper's. Its LSTM was not released.
     gpt1-lstm: {enabled: false}
 
 gpu:
-  studies:
-    gpt1:
-      corpus: {source: wikitext-103}
-      tokenizer: {vocabulary: 16384}
-      probes: {train: 8000, test: 3000, words: 12}
-      model: {layers: 6, width: 512, heads: 8, inner: 2048, context: 256, dropout: 0.1, init_std: 0.02}
-      pretrain: {steps: 60000, batch: 64, length: 256, lr: 5e-4, warmup: 0.03, snapshots: 10}
-      finetune: {epochs: 3, length: 256, examples: null, lr: 1e-4, warmup: 0.02}
-      tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, wnli, snli, scitail, race, word-order]
-      optional_tasks: [story-cloze]
-      layer_transfer: {tasks: [mnli, race]}
-      zero_shot: {tasks: [cola, sst2, race, dprd], examples: null}
-      claims:
-        {pretraining-helps: {column: Avg. Score}, transformer-beats-lstm: {column: Avg. Score},
-         aux-lm-helps: {column: MNLI}}
-  runs:
-    gpt1-lstm: {model: {inner: 1792}, pretrain: {lr: 1e-3}}
+  studies: {gpt1: {enabled: false}}
 
 # BookCorpus has no marks between books, and 3.4M steps stand for the paper's 100 epochs.
 paper:

@@ -10,12 +10,3 @@ gpt2:
   xl-beats-large:
     {says: The 4th size beats the 3rd,
      better: xl, worse: large, column: held-out PPL, paper_column: WikiText-103, kind: paper}
-  medium-beats-small-last-word:
-    {says: The 2nd size beats the 1st,
-     better: medium, worse: small, column: last-word PPL, paper_column: LAMBADA PPL}
-  large-beats-medium-last-word:
-    {says: The 3rd size beats the 2nd,
-     better: large, worse: medium, column: last-word PPL, paper_column: LAMBADA PPL}
-  xl-beats-large-last-word:
-    {says: The 4th size beats the 3rd,
-     better: xl, worse: large, column: last-word PPL, paper_column: LAMBADA PPL}

@@ -4,6 +4,7 @@ title: "GPT-2: Language Models are Unsupervised Multitask Learners (Radford et a
 short_title: GPT-2
 ablation: Table 3
 rows_differ_in_size: true
+size_words: [117M, 345M, 762M, 1542M]
 development: [cbt-cn, cbt-ne, coqa, natural-questions]
 tables:
   Table 3:

@@ -12,25 +12,14 @@ smoke:
 small:
   studies:
     gpt2:
+      note: The paper's tasks are not run, since these models get no word of LAMBADA right. The profile released has them.
       corpus: {source: novels}
       tokenizer: {vocabulary: 2048}
-      probes: {words: 16}
       model: {context: 128}
       pretrain: {steps: 3000, batch: 8, length: 128, valid_batches: 64}
-      tuning: {pretrain: {trials: 4, space: {lr: [1.5e-3, 3e-3, 6e-3, 1.2e-2]}}}
-      perplexity: {characters: 8000, stride: 512}
-      tasks: [lambada, wikitext-2, wikitext-103, wikitext-raw, ptb, enwik8, wsc273, cnn-dailymail, wmt14-en-fr,
-              wmt14-fr-en, natural-questions, last-word]
-      optional_tasks: [cbt-cn, cbt-ne, text8, one-billion-word, coqa]
-      prompting: {first: {cnn-dailymail: 40, wmt14-en-fr: 60, wmt14-fr-en: 60, natural-questions: 500}}
-      rows: {released: {enabled: true}}
-      claims:
-        medium-beats-small-last-word: {column: LAMBADA PPL}
-        large-beats-medium-last-word: {column: LAMBADA PPL}
-        xl-beats-large-last-word: {column: LAMBADA PPL}
-    gpt2-117m: {enabled: true}
-  runs:
-    gpt2-released: {enabled: true}
+      tuning: {pretrain: {trials: 3, space: {lr: [3e-3, 6e-3, 1.2e-2]}}}
+      perplexity: {characters: 16000, stride: 32}
+      tasks: [zorro]
 
 released:
   studies:
@@ -40,15 +29,15 @@ released:
       prompting: {shards: {lambada: 10, wikitext-103: 6}}
       claims:
         medium-beats-small: {says: 345M beats 117M, column: WikiText-103}
-        medium-beats-small-last-word: {says: 345M beats 117M, column: LAMBADA PPL}
+        medium-beats-small-last-word: {says: 345M beats 117M, better: medium, worse: small, column: LAMBADA PPL}
         medium-beats-small-ptb: {says: 345M beats 117M, better: medium, worse: small, column: PTB}
         medium-beats-small-winograd: {says: 345M beats 117M, better: medium, worse: small, column: WSC273 partial}
         large-beats-medium: {says: 762M beats 345M, column: WikiText-103}
-        large-beats-medium-last-word: {says: 762M beats 345M, column: LAMBADA PPL}
+        large-beats-medium-last-word: {says: 762M beats 345M, better: large, worse: medium, column: LAMBADA PPL}
         large-beats-medium-ptb: {says: 762M beats 345M, better: large, worse: medium, column: PTB}
         large-beats-medium-winograd: {says: 762M beats 345M, better: large, worse: medium, column: WSC273 partial}
         xl-beats-large: {says: 1542M beats 762M, column: WikiText-103}
-        xl-beats-large-last-word: {says: 1542M beats 762M, column: LAMBADA PPL}
+        xl-beats-large-last-word: {says: 1542M beats 762M, better: xl, worse: large, column: LAMBADA PPL}
         xl-beats-large-ptb: {says: 1542M beats 762M, better: xl, worse: large, column: PTB}
         xl-beats-large-winograd: {says: 1542M beats 762M, better: xl, worse: large, column: WSC273 partial}
   runs:
@@ -58,27 +47,7 @@ released:
     gpt2-xl: {released: openai-community/gpt2-xl@15ea56dee5df4983c59b2538573817e1667135e2}
 
 gpu:
-  studies:
-    gpt2: # the paper's layers over 3, and its widths over 2
-      corpus: {source: wikitext-103}
-      tokenizer: {vocabulary: 16384}
-      probes: {train: 3000, words: 16} # WikiText's validation articles give about 4,300 examples
-      model: {context: 512, dropout: 0.1, init_std: 0.02}
-      pretrain: {steps: 25000, batch: 64, accumulate: 2, length: 512, lr: 6e-4, warmup: 0.04}
-      perplexity: {characters: null, stride: 256}
-      tasks: [lambada, wikitext-2, wikitext-103, wikitext-raw, ptb, enwik8, wsc273, cnn-dailymail, wmt14-en-fr,
-              wmt14-fr-en, natural-questions, last-word]
-      optional_tasks: [cbt-cn, cbt-ne, text8, one-billion-word, coqa]
-      rows: {released: {enabled: true}}
-    gpt2-117m:
-      {enabled: true,
-       prompting: {first: {cnn-dailymail: 11490, wmt14-en-fr: 3003, wmt14-fr-en: 3003, natural-questions: 3610}}}
-  runs:
-    gpt2-small: {model: {layers: 4, width: 384, heads: 6, inner: 1536}}
-    gpt2-medium: {model: {layers: 8, width: 512, heads: 8, inner: 2048}}
-    gpt2-large: {model: {layers: 12, width: 640, heads: 10, inner: 2560}}
-    gpt2-xl: {model: {layers: 16, width: 800, heads: 10, inner: 3200}}
-    gpt2-released: {enabled: true}
+  studies: {gpt2: {enabled: false}}
 
 # The paper's text and schedule are not published. This reads OpenWebText for 200,000 steps.
 paper:

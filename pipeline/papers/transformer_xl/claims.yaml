@@ -10,6 +10,88 @@ intro:
   transformer-beats-lstm:
     {says: Transformer-XL beats an LSTM of equal size, better: full, worse: lstm, column: held-out PPL, question: lstm}
 
+txl-code:
+  memory-helps:
+    says: Memory lowers perplexity
+    better: full
+    worse: no-memory
+    column: PPL init
+    paper_rows: [128M / recurrence / Ours / Full, 128M / no recurrence / Ours / Full]
+    kind: paper
+    question: memory
+    needs:
+      - {says: Without memory the model still gains from the last quarter of its segment,
+         better: no-memory, column: Context 25 to 32, worse_column: Context 17 to 24}
+  memory-mends-fragmentation:
+    {says: Memory helps more at a segment's start than at its end, kind: mechanism, question: memory,
+     better: full, worse: no-memory, column: Segment's start, minus: {column: Segment's end}}
+  memory-reaches-further:
+    says: Memory helps more on tokens last seen beyond the segment than on first mentions
+    better: full
+    worse: no-memory
+    column: Repeats 33 to 64 back
+    minus: {column: First mentions}
+    kind: mechanism
+    question: memory
+    needs:
+      - {says: Without memory the model still gains from the last quarter of its segment,
+         better: no-memory, column: Context 25 to 32, worse_column: Context 17 to 24}
+  longer-attention-helps:
+    says: Longer attention than in training lowers perplexity
+    better: full
+    worse: full
+    column: PPL longer
+    worse_column: PPL init
+    paper_column: PPL best
+    paper_rows: [128M / recurrence / Ours / Full, 128M / recurrence / Ours / Full]
+    kind: paper
+    question: attention-length
+    needs:
+      - {says: The model still gains from the last quarter of its attention length,
+         column: At length 64, worse_column: At length 48}
+  longer-attention-helps-what-it-sees:
+    says: Longer attention helps on the tokens that it brings into view
+    better: full
+    worse: full
+    column: Far repeats at 128
+    worse_column: Far repeats at 64
+    kind: mechanism
+    question: attention-length
+    needs:
+      - {says: The model still gains from the last quarter of its attention length,
+         column: At length 64, worse_column: At length 48}
+  longer-attention-suits-its-encoding:
+    says: Transformer-XL's positions cope with longer attention better than Shaw's
+    better: full
+    worse: full
+    column: PPL longer
+    worse_column: PPL init
+    minus: {better: shaw, worse: shaw}
+    kind: paper
+    question: attention-length
+    needs:
+      - {says: The model still gains from the last quarter of its attention length,
+         column: At length 64, worse_column: At length 48}
+  transformer-beats-lstm:
+    says: Transformer-XL has a lower perplexity than an LSTM of equal size
+    better: full
+    worse: lstm
+    column: PPL init
+    kind: mechanism
+    question: lstm
+    needs:
+      - {says: The Transformer still gains from the last quarter of its attention length,
+         worse: full, column: At length 64, worse_column: At length 48}
+  transformer-copies-better:
+    {says: The Transformer gains more over the LSTM on repeats than on first mentions, kind: mechanism, question: lstm,
+     better: full, worse: lstm, column: Repeats, minus: {column: First mentions}}
+  # Kaplan et al. 2020, section 3.2.1. Neither row has a memory, so both were trained on the short contexts too.
+  transformer-uses-context-better:
+    {says: The Transformer gains more over the LSTM late in its context than early, kind: mechanism, question: lstm,
+     better: no-memory, worse: lstm-no-state, column: Segment's end, minus: {column: Segment's start}}
+
+txl-prose: txl-code
+
 txl: # Table 6, with one claim of Table 10 and a control
   recurrence-helps: {says: Recurrence helps, better: full, worse: no-recurrence, column: PPL best, question: memory}
   recurrence-helps-at-equal-memory: # Table 10
@@ -24,28 +106,15 @@ txl: # Table 6, with one claim of Table 10 and a control
   encoding-beats-al-rfou:
     {says: "Without recurrence, relative positions beat Al-Rfou's learned ones",
      better: no-recurrence-half, worse: al-rfou, column: PPL best}
-  full-loss-beats-half:
-    {says: A loss on all positions beats one on the last half, better: full, worse: half, column: PPL best,
-     remark: here the half loss has half as many targets}
-  # The next five test the paper's statement that only its own encoding gains from longer attention.
-  # Each compares one row with itself, at two attention lengths.
+  full-loss-beats-half: # The row with the half loss has twice the batch, so that both have as many targets.
+    {says: "With as many targets, a loss on all positions beats one on the last half",
+     better: full, worse: half-equal, column: PPL best, kind: mechanism, paper_column: PPL best,
+     paper_rows: [128M / recurrence / Ours / Full, 128M / recurrence / Ours / Half]}
+  # A tiny model gains nothing from so long a context. txl-code judges this claim with that precondition.
   longer-attention-helps:
-    {says: Longer attention helps Transformer-XL's encoding,
+    {says: Longer attention helps Transformer-XL's encoding, enabled: false,
      better: full, column: PPL longer, worse: full, worse_column: PPL init, paper_column: PPL best,
      kind: paper, question: attention-length}
-  longer-attention-helps-without-recurrence:
-    {says: Longer attention helps Transformer-XL's encoding without recurrence,
-     better: no-recurrence, column: PPL longer, worse: no-recurrence, worse_column: PPL init, paper_column: PPL best,
-     kind: paper, question: attention-length}
-  longer-attention-hurts-shaw:
-    {says: Longer attention hurts Shaw's encoding, remark: the paper says only that it gains nothing,
-     better: shaw, column: PPL init, worse: shaw, worse_column: PPL longer}
-  longer-attention-hurts-vaswani:
-    {says: Longer attention hurts Vaswani's encoding, remark: the paper says only that it gains nothing,
-     better: vaswani, column: PPL init, worse: vaswani, worse_column: PPL longer}
-  longer-attention-hurts-al-rfou:
-    {says: Longer attention hurts Al-Rfou's encoding, remark: the paper says only that it gains nothing,
-     better: al-rfou, column: PPL init, worse: al-rfou, worse_column: PPL longer}
   beats-itself:
     {says: The same model on new seeds does worse,
      better: full, worse: again, column: PPL best, control: unresolved}

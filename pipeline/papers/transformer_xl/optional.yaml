@@ -1,7 +1,63 @@
 # Studies that params.yaml leaves out. `lm-ablate add NAME` copies one into it, with its runs.
-# These are Transformer-XL's own rows of its Tables 1 to 5. The first three have a laptop's sizes. The others have the
-# sizes of the authors' scripts, which need GPUs.
 studies:
+  txl-code: # Memory, attention length and the LSTM, on text from which a tiny model learns to copy
+    paper: transformer-xl
+    table: Context
+    corpus: {source: python-code, held_out: 0.06}
+    tokenizer: {vocabulary: 2048}
+    model: {family: txl, memory: 32, layers: 2, width: 96, heads: 4, inner: 384, dropout: 0.0, init_std: 0.05}
+    pretrain: {objective: segments, steps: 3000, batch: 32, length: 32, lr: 3e-3, clip: 0.25, weight_decay: 0,
+               snapshots: 2, valid_batches: 64}
+    perplexity: {characters: 2000, clamp_ratio: 1.33}
+    slices: # docs/slices.md
+      Repeats: {distance: [1, 64]}
+      Repeats 33 to 64 back: {distance: [33, 64]}
+      First mentions: {distance: [513, null]}
+      Segment's start: {position: [1, 4]}
+      Segment's end: {position: [25, 32]}
+      Context 17 to 24: {context: [17, 24], runs: [txl-code-no-memory]}
+      Context 25 to 32: {context: [25, 32], runs: [txl-code-no-memory]}
+      At length 48: {length: 48, runs: [txl-code, txl-code-shaw]}
+      At length 64: {length: 64, runs: [txl-code, txl-code-shaw]}
+      Far repeats at 64: {distance: [65, 128], length: 64, runs: [txl-code, txl-code-shaw]}
+      Far repeats at 128: {distance: [65, 128], length: 128, runs: [txl-code, txl-code-shaw]}
+    rows:
+      full: {run: txl-code, label: Transformer-XL, perplexity: {lengths: [96, 128, 192, 256]}}
+      shaw: {run: txl-code-shaw, label: Shaw's positions, perplexity: {lengths: [96, 128, 192, 256]}}
+      no-memory: {run: txl-code-no-memory, label: No memory}
+      lstm: {run: txl-code-lstm, label: LSTM}
+      lstm-no-state: {run: txl-code-lstm-no-state, label: "LSTM, reset at each segment"}
+
+  txl-prose: # The same measurements on prose
+    paper: transformer-xl
+    table: Context
+    corpus: {source: novels}
+    tokenizer: {vocabulary: 2048}
+    model: {family: txl, memory: 32, layers: 2, width: 96, heads: 4, inner: 384, dropout: 0.0, init_std: 0.05}
+    pretrain: {objective: segments, steps: 3000, batch: 32, length: 32, lr: 3e-3, clip: 0.25, weight_decay: 0,
+               snapshots: 2, valid_batches: 64}
+    perplexity: {characters: 16000, clamp_ratio: 1.33}
+    slices: # docs/slices.md
+      Repeats: {distance: [1, 64]}
+      Repeats 33 to 64 back: {distance: [33, 64]}
+      First mentions: {distance: [513, null]}
+      Segment's start: {position: [1, 4]}
+      Segment's end: {position: [25, 32]}
+      Context 17 to 24: {context: [17, 24], runs: [txl-prose-no-memory]}
+      Context 25 to 32: {context: [25, 32], runs: [txl-prose-no-memory]}
+      At length 48: {length: 48, runs: [txl-prose, txl-prose-shaw]}
+      At length 64: {length: 64, runs: [txl-prose, txl-prose-shaw]}
+      Far repeats at 64: {distance: [65, 128], length: 64, runs: [txl-prose, txl-prose-shaw]}
+      Far repeats at 128: {distance: [65, 128], length: 128, runs: [txl-prose, txl-prose-shaw]}
+    rows:
+      full: {run: txl-prose, label: Transformer-XL, perplexity: {lengths: [96, 128, 192, 256]}}
+      shaw: {run: txl-prose-shaw, label: Shaw's positions, perplexity: {lengths: [96, 128, 192, 256]}}
+      no-memory: {run: txl-prose-no-memory, label: No memory}
+      lstm: {run: txl-prose-lstm, label: LSTM}
+      lstm-no-state: {run: txl-prose-lstm-no-state, label: "LSTM, reset at each segment"}
+
+  # The rest are Transformer-XL's own rows of its Tables 1 to 5. The first three have a laptop's sizes. The others have
+  # the sizes of the authors' scripts, which need GPUs.
   txl-ptb:
     paper: transformer-xl
     table: Table 5
@@ -73,6 +129,18 @@ studies:
     rows: {full: {run: txl-1bw, label: Transformer-XL Base}}
 
 runs:
+  txl-code: {study: txl-code}
+  txl-code-shaw: {study: txl-code, model: {positions: shaw}}
+  txl-code-no-memory: {study: txl-code, model: {memory: 0}}
+  txl-code-lstm: {study: txl-code, model: {family: lstm, layers: 1, init_std: 0.2}, match_parameters: txl-code}
+  txl-code-lstm-no-state:
+    {study: txl-code, model: {family: lstm, layers: 1, init_std: 0.2, memory: 0}, match_parameters: txl-code}
+  txl-prose: {study: txl-prose}
+  txl-prose-shaw: {study: txl-prose, model: {positions: shaw}}
+  txl-prose-no-memory: {study: txl-prose, model: {memory: 0}}
+  txl-prose-lstm: {study: txl-prose, model: {family: lstm, layers: 1, init_std: 0.2}, match_parameters: txl-prose}
+  txl-prose-lstm-no-state:
+    {study: txl-prose, model: {family: lstm, layers: 1, init_std: 0.2, memory: 0}, match_parameters: txl-prose}
   txl-ptb: {study: txl-ptb}
   txl-wikitext2: {study: txl-wikitext2}
   txl-enwik8: {study: txl-enwik8}

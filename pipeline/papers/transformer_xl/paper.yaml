@@ -3,6 +3,7 @@ name: transformer-xl
 title: "Transformer-XL: Attentive Language Models Beyond a Fixed-Length Context (Dai et al., 2019)"
 short_title: Transformer-XL
 ablation: Table 6
+size_words: [128M, 151M, 12L, 24L, XL Base, XL Standard, XL Large]
 tables:
   Table 6:
     title: Recurrence, position encoding and loss
@@ -56,6 +57,12 @@ tables:
     note: >-
       Every row has the full loss. The paper has Vaswani's positions only with the half loss, and no LSTM of equal
       size, so it gives a gap for recurrence alone.
+  Context:
+    title: Memory, attention length and the LSTM
+    columns: [PPL init, PPL longer]
+    note: >-
+      This table is not in the paper. The two perplexities are per token, and the other columns are losses in nats
+      on a part of the held-out tokens.
   Control:
     title: A planted dependency
     columns: [PPL]

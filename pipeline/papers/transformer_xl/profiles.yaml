@@ -17,7 +17,7 @@ smoke:
       recl: {longest: 12}
       speed: {lengths: [16], repeats: 1}
       rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
-      claims: {recurrence-helps-at-equal-memory: {enabled: true}}
+      claims: {recurrence-helps-at-equal-memory: {enabled: true}, longer-attention-helps: {enabled: true}}
     txl-shuffled:
       corpus: {held_out: 0.02}
       tokenizer: {vocabulary: 400, characters: 100000}
@@ -26,20 +26,27 @@ smoke:
       perplexity: {characters: 100}
     txl-planted: {pretrain: {steps: 10, snapshots: 1}}
   runs:
+    txl-half-equal: {pretrain: {batch: 16}}
     txl-lstm: {model: {inner: 24}}
     txl-long-segment: {enabled: true, pretrain: {steps: 8}}
     txl-long-segment-half: {enabled: true, pretrain: {steps: 8}}
 
 small:
   studies:
+    intro: {enabled: false}
+    txl-code:
+      enabled: true
+      tuning: {pretrain: {trials: 3, space: {lr: [2e-3, 4e-3, 8e-3]}}}
+      scales: {1M: {pretrain: {steps: 1000}}, 3M: {pretrain: {steps: 3000}}, 9M: {pretrain: {steps: 9000}}}
+    txl-prose: {enabled: true, tuning: {pretrain: {trials: 3, space: {lr: [2e-3, 4e-3, 8e-3]}}}}
     txl:
       corpus: {source: novels}
       tokenizer: {vocabulary: 2048}
       model: {memory: 16, layers: 3, width: 96, inner: 384}
       pretrain: {steps: 1000, batch: 64, length: 16}
-      tuning: {pretrain: {trials: 4, space: {lr: [2.5e-3, 5e-3, 1e-2, 2e-2]}}}
-      perplexity: {characters: 4000, lengths: [8, 16, 24, 32, 48, 80], stride: 2}
-      recl: {first: 8, step: 8, longest: 64}
+      tuning: {pretrain: {trials: 3, space: {lr: [2.5e-3, 5e-3, 1e-2]}}}
+      perplexity: {characters: 8000, lengths: [16, 24, 32, 48], stride: 2}
+      recl: {first: 8, step: 8, longest: 48}
       speed: {lengths: [100, 225, 350, 475]}
       rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
       claims: {recurrence-helps-at-equal-memory: {enabled: true}}
@@ -48,19 +55,17 @@ small:
       tokenizer: {vocabulary: 2048}
       model: {memory: 16, layers: 3, width: 96, inner: 384}
       pretrain: {steps: 1500, batch: 64, length: 16}
-      tuning: {pretrain: {trials: 4, space: {lr: [2.5e-3, 5e-3, 1e-2, 2e-2]}}}
-      perplexity: {characters: 4000, lengths: [16, 24, 32, 48, 64], stride: 2}
-    txl-ptb: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 1200}}
-    txl-wikitext2: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 1000}}
-    txl-enwik8: {enabled: true, model: {layers: 3, width: 96, inner: 384}, pretrain: {steps: 600, batch: 16}}
+      tuning: {pretrain: {trials: 3, space: {lr: [2.5e-3, 5e-3, 1e-2]}}}
+      perplexity: {characters: 8000, lengths: [16, 24, 32, 48], stride: 2}
   runs:
+    txl-half-equal: {pretrain: {batch: 128}}
     txl-large: {model: {layers: 4}}
     txl-lstm: {model: {inner: 246}}
     txl-long-segment: {enabled: true, pretrain: {length: 22, steps: 727}}
     txl-long-segment-half: {enabled: true, pretrain: {length: 22, steps: 727}}
   sweeps:
-    memory-txl: {grid: {model: {memory: [0, 2, 4, 16, 48]}}}
-    attention-length: {grid: {perplexity: {length: [8, 16, 32, 48, 80]}}}
+    memory-txl: {grid: {model: {memory: [0, 4, 16, 48]}}}
+    attention-length: {grid: {perplexity: {length: [8, 16, 32, 48]}}}
     lstm-vs-transformer: # against three Transformer layers
       points:
         - {run: txl, model: {width: 48, inner: 192}}
@@ -73,49 +78,39 @@ small:
 released: # Transformer-XL's ablated models were not released.
   studies: {intro: {enabled: false}, txl: {enabled: false}, txl-shuffled: {enabled: false}, txl-planted: {enabled: false}}
 
-gpu:
+gpu: # The code has about 14M tokens, so its largest scale reads it three times.
   studies:
     intro: {enabled: false}
-    txl:
+    txl: {enabled: false}
+    txl-shuffled: {enabled: false}
+    txl-code:
+      enabled: true
+      model: {dropout: 0.1, init_std: 0.02}
+      pretrain: {batch: 128}
+      perplexity: {characters: 8000, streams: 128}
+      tuning: {pretrain: {trials: 3, space: {lr: [1e-3, 2e-3, 4e-3]}}}
+      scales:
+        12M: {model: {layers: 3, width: 128, heads: 4, inner: 512}, pretrain: {steps: 3000},
+              runs: {txl-code-lstm: {model: {layers: 1}}, txl-code-lstm-no-state: {model: {layers: 1}}}}
+        25M: {model: {layers: 4, width: 192, heads: 6, inner: 768}, pretrain: {steps: 6000},
+              runs: {txl-code-lstm: {model: {layers: 1}}, txl-code-lstm-no-state: {model: {layers: 1}}}}
+        41M: {model: {layers: 6, width: 256, heads: 8, inner: 1024}, pretrain: {steps: 10000},
+              runs: {txl-code-lstm: {model: {layers: 1}}, txl-code-lstm-no-state: {model: {layers: 1}}}}
+    txl-prose:
+      enabled: true
       corpus: {source: wikitext-103}
-      tokenizer: {vocabulary: 16384}
-      model: {memory: 64, layers: 6, width: 384, heads: 6, inner: 1536, dropout: 0.1, init_std: 0.02}
-      pretrain: {steps: 40000, batch: 256, length: 64, lr: 7e-4, warmup: 0.03}
-      perplexity: {characters: null, lengths: [64, 128, 192, 256, 320], stride: 4, streams: 128}
-      recl: {first: 50, step: 50, longest: 400}
-      speed: {lengths: [400, 900, 1400, 1900]}
-      rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
-      claims: {recurrence-helps-at-equal-memory: {enabled: true}}
-    txl-shuffled:
-      corpus: {source: wikitext-103}
-      tokenizer: {vocabulary: 16384}
-      model: {memory: 32, layers: 8, width: 512, heads: 8, inner: 2048, dropout: 0.1, init_std: 0.02}
-      pretrain: {steps: 60000, batch: 512, length: 32, lr: 7e-4, warmup: 0.03}
-      perplexity: {characters: null, lengths: [32, 64, 128], streams: 128}
-    txl-ptb: {enabled: true, pretrain: {steps: 8000}}
-    txl-wikitext2: {enabled: true, pretrain: {steps: 15000}}
-    txl-enwik8:
-      {enabled: true, model: {memory: 256, layers: 8, width: 512, heads: 8, inner: 2048, init_std: 0.02},
-       pretrain: {steps: 200000, length: 256, lr: 4e-4, warmup: 0.01}, perplexity: {lengths: [1000], clamp: 400}}
-    txl-wikitext103: {enabled: true}
-    txl-text8:
-      {enabled: true, model: {memory: 256, layers: 8, width: 512, inner: 2048, dropout: 0.1},
-       pretrain: {steps: 100000, length: 256, lr: 4e-4, warmup: 0.01}, perplexity: {lengths: [1000], clamp: 400}}
-    txl-1bw: {enabled: true, model: {layers: 8, width: 512, inner: 2048}, pretrain: {steps: 200000, lr: 4e-4}}
-  runs:
-    txl-large: {model: {layers: 12}}
-    txl-lstm: {model: {inner: 1536}, pretrain: {lr: 1e-3}}
-    txl-long-segment: {enabled: true, pretrain: {length: 88, steps: 29091}}
-    txl-long-segment-half: {enabled: true, pretrain: {length: 86, steps: 29767}}
-  sweeps:
-    memory-txl: {grid: {model: {memory: [0, 16, 64, 192]}}}
-    attention-length: {grid: {perplexity: {length: [32, 64, 128, 192, 320]}}}
-    lstm-vs-transformer: # against six Transformer layers
-      points:
-        - {run: txl, model: {width: 192, inner: 768}}
-        - {run: txl, model: {width: 384, inner: 1536}}
-        - {run: txl-lstm, model: {width: 192, inner: 768}}
-        - {run: txl-lstm, model: {width: 384, inner: 1536}}
+      tokenizer: {vocabulary: 8192}
+      model: {init_std: 0.02}
+      pretrain: {batch: 128}
+      perplexity: {characters: null, streams: 128}
+      tuning: {pretrain: {trials: 3, space: {lr: [1e-3, 2e-3, 4e-3]}}}
+      scales:
+        12M: {model: {layers: 3, width: 128, heads: 4, inner: 512}, pretrain: {steps: 3000},
+              runs: {txl-prose-lstm: {model: {layers: 1}}, txl-prose-lstm-no-state: {model: {layers: 1}}}}
+        37M: {model: {layers: 4, width: 192, heads: 6, inner: 768}, pretrain: {steps: 9000},
+              runs: {txl-prose-lstm: {model: {layers: 1}}, txl-prose-lstm-no-state: {model: {layers: 1}}}}
+        111M: {model: {layers: 6, width: 256, heads: 8, inner: 1024}, pretrain: {steps: 27000},
+               runs: {txl-prose-lstm: {model: {layers: 1}}, txl-prose-lstm-no-state: {model: {layers: 1}}}}
 
 # The 128M model is the 151M model with 7 layers. Large has 16 layers, which give the published 257M.
 # PTB and WikiText-2 use 14 layers of width 380. The paper publishes none of these shapes.
@@ -132,7 +127,7 @@ paper:
       recl: {first: 100, step: 100, longest: 1000}
       speed: {lengths: [800, 1800, 2800, 3800]}
       rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
-      claims: {recurrence-helps-at-equal-memory: {enabled: true}}
+      claims: {recurrence-helps-at-equal-memory: {enabled: true}, longer-attention-helps: {enabled: true}}
     txl-shuffled:
       corpus: {source: one-billion-word, shuffle_sentences: false} # it comes shuffled
       tokenizer: {kind: word, vocabulary: null, min_count: 3}
@@ -159,7 +154,8 @@ paper:
     txl-1bw: {enabled: true}
   runs:
     txl-large: {model: {layers: 16, memory: 150}, pretrain: {length: 150}}
-    txl-lstm: {model: {inner: 2048, adaptive: {cutoffs: []}}, pretrain: {lr: 1e-3}}
+    txl-half-equal: {pretrain: {batch: 120}}
+    txl-lstm: {model: {inner: 2048, init_std: 0.02, adaptive: {cutoffs: []}}, pretrain: {lr: 1e-3}}
     txl-long-segment: {enabled: true, pretrain: {length: 176, steps: 145455}}
     txl-long-segment-half: {enabled: true, pretrain: {length: 172, steps: 148837}}
     txl-wikitext103-large: {enabled: true}

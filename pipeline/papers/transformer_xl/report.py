@@ -1,6 +1,7 @@
 """What only Transformer-XL's report shows: the effective context length (Table 8) and evaluation speed (Table 9)."""
 
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 import pandas as pd
@@ -19,13 +20,14 @@ from pipeline.papers.transformer_xl.recl import recl
 from pipeline.reporting.captions import scale
 from pipeline.reporting.notes import learning_rate_notes, notes
 from pipeline.reporting.published import published
-from pipeline.reporting.render.grids import bold_note, grid_of
+from pipeline.reporting.render.grids import grid_of
 from pipeline.reporting.render.table import Table
 from pipeline.reporting.report import PaperReport
 from pipeline.reporting.tables import as_published
 
 RECL, SPEED = "Table 8", "Table 9"
 HARDEST_SHARES = {"r=0.1": 0.1, "r=0.5": 0.5, "r=1.0": 1.0}  # of the tokens, in each column of Table 8
+LOWEST_LOSS = "Lowest loss at"  # our own column of Table 8
 SPEED_UP = Metric(unit="ratio", higher_is_better=True, form="ratio")
 
 
@@ -40,14 +42,15 @@ def recl_table(results: Results) -> Table | None:
         f"starts at {settings.first}, in steps of {settings.step} up to {settings.longest}, on the hardest share r "
         f"of {cells[0].measurement.examples:,} tokens. Figures compare only within a group. {scale(results)}"
     )
-    grids = [grid_of(group, f"Group {n}", ranked=layout.columns) for n, group in enumerate(groups, 1)]
+    grids = [grid_of(group, f"Group {n}") for n, group in enumerate(groups, 1)]
     footnotes = [
         layout.note,
         "A model with absolute positions is given at most the context that it was trained on.",
-        "RECL keeps each token's better loss, so mere noise between two lengths counts as a gain.",
+        "RECL keeps each token's better loss, so mere noise between two lengths counts as a gain. "
+        f'"{LOWEST_LOSS}" is the context at which the mean loss is lowest, and no model gains from a longer one.',
     ]
     footnotes += learning_rate_notes(results, {row: row for group in settings.groups for row in group})
-    footnotes += bold_note(grids) + notes(results, cells)
+    footnotes += notes(results, cells)
     return Table(RECL, layout.title, text, grids, footnotes, cells)
 
 
@@ -66,11 +69,13 @@ def _recl_cells(results: Results, group: list[str]) -> list[Cell]:
     seeds = [seed for seed in plan.seeds if all(seed in folders[row] for row in group)]
     if not seeds:
         raise NotMeasured(f"The results of {', '.join(group)} share no seed.")
-    by_column: dict[str, list[list[int]]] = {column: [] for column in HARDEST_SHARES}  # [seeds, rows] in each
+    # Each column has [seeds, rows].
+    by_column: dict[str, list[list[int]]] = {column: [] for column in [*HARDEST_SHARES, LOWEST_LOSS]}
     for seed in seeds:
         losses = np.stack([_token_losses(folders[row][seed], lengths) for row in group])
         for column, share in HARDEST_SHARES.items():
             by_column[column].append(recl(losses, lengths, share))
+        by_column[LOWEST_LOSS].append([lengths[best] for best in losses.mean(2).argmin(1)])
     flags = frozenset().union(*(results.run_flags(runs[row], context_unit(row)) for row in group))
     protocol = f"contexts {lengths[0]} to {lengths[-1]} in steps of {plan.recl.step}; group {', '.join(group)}"
     cells = []
@@ -78,13 +83,17 @@ def _recl_cells(results: Results, group: list[str]) -> list[Cell]:
         label = plan.layout.tables[RECL].rows.get(row, plan.rows[row].label)
         for column, values in by_column.items():
             by_seed = np.array(values, float)[:, index]
+            own_flags = {
+                "lower-bound": lengths[-1] in by_seed,
+                "no-gain": median_low(by_seed) > median_low(of_seed[index] for of_seed in by_column[LOWEST_LOSS]),
+            }
             measurement = Measurement(
                 scores=Scores(by_seed, {}),
                 metric=metric("length"),
                 seeds=seeds,
                 examples=losses.shape[2],
                 protocol=f"{protocol}; scored on {results.tasks[HELD_OUT].split}",
-                flags=flags | {"lower-bound"} if lengths[-1] in by_seed else flags,
+                flags=flags | {flag for flag, raised in own_flags.items() if raised},
                 jobs=job_keys(folders[member][seed] for member in group for seed in seeds),
             )
             cells.append(Cell(RECL, label, column, runs[row], measurement, published(plan.paper, RECL, label, column)))

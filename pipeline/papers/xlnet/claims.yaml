@@ -1,30 +1,67 @@
 # The claims that are judged in each of this paper's studies. The `claims` of a study in params.yaml override these.
 
+xlnet-code:
+  memory-helps:
+    {says: XLNet's memory helps to fill gaps, kind: mechanism, question: memory,
+     better: k6, worse: no-memory, column: Single tokens, paper_column: RACE, paper_rows: [XLNet-Base (K=6), "- memory"]}
+  memory-is-read:
+    {says: XLNet's memory helps more where only it holds the answer than on first mentions,
+     kind: mechanism, question: memory,
+     better: k6, worse: no-memory, column: Only in memory, minus: {column: First mentions}}
+  spans-help-long-gaps:
+    {says: Span prediction helps to fill long gaps, kind: mechanism, question: span,
+     better: spans, worse: k6, column: Long gaps,
+     paper_column: RACE, paper_rows: [XLNet-Base (K=6), "- span-based pred"]}
+  spans-suit-long-gaps:
+    {says: Span prediction helps more on long gaps than on single tokens, kind: mechanism, question: span,
+     better: spans, worse: k6, column: Long gaps, minus: {column: Single tokens}}
+  partial-prediction-helps:
+    {says: Predicting one token in 6 beats predicting one in 2, kind: mechanism, question: k,
+     better: k6, worse: k2, column: Single tokens}
+  # The next two take that gap apart, as Wettig et al. 2023 do for masking.
+  more-targets-help:
+    {says: "With as much hidden, more targets help", kind: mechanism, question: k,
+     better: k2, worse: k2-few, column: Single tokens}
+  more-context-helps:
+    {says: "With as many targets, hiding less helps", kind: mechanism, question: k,
+     better: k12, worse: k2-few, column: Single tokens,
+     remark: the test hides one token at a time and so is more like the training of K = 12}
+
+xlnet-prose: xlnet-code
+
 xlnet: # Table 6
-  xlnet-beats-bert: {says: XLNet beats BERT, better: k6, worse: bert, column: word-order, paper_column: MNLI-m}
-  backbone-helps:
-    {says: The Transformer-XL backbone helps, better: dae, worse: bert, column: word-order, paper_column: MNLI-m}
-  permutation-beats-dae:
-    {says: Permutation beats denoising, better: k6, worse: dae, column: word-order, paper_column: MNLI-m}
-  memory-helps: {says: Memory helps, better: k6, worse: no-memory, column: word-order, paper_column: RACE,
-     question: memory}
-  spans-help: {says: Span prediction helps, better: k6, worse: no-spans, column: word-order, paper_column: MNLI-m,
-     question: span}
+  # The paper's own claims need a model that beats a trivial baseline on its tasks, so only large profiles enable them.
+  xlnet-beats-bert: {enabled: false, says: XLNet beats BERT, better: k6, worse: bert, column: MNLI-m}
+  backbone-helps: {enabled: false, says: The Transformer-XL backbone helps, better: dae, worse: bert, column: MNLI-m}
+  permutation-beats-dae: {enabled: false, says: Permutation beats denoising, better: k6, worse: dae, column: MNLI-m}
+  memory-helps: {enabled: false, says: XLNet's memory helps, better: k6, worse: no-memory, column: RACE,
+                 question: memory}
+  spans-help: {enabled: false, says: Span prediction helps, better: k6, worse: no-spans, column: MNLI-m, question: span}
+  k6-beats-k7: {enabled: false, says: K = 6 beats K = 7, better: k6, worse: k7, column: RACE, question: k}
   bidirectional-data-helps:
-    {says: Bidirectional data helps, better: k6, worse: no-bidirectional, column: word-order, paper_column: MNLI-m}
+    {enabled: false, says: Bidirectional data helps, better: k6, worse: no-bidirectional, column: MNLI-m}
   next-sentence-hurts:
-    {says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: word-order, paper_column: MNLI-m,
+    {enabled: false, says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: MNLI-m,
      remark: the paper says only that it does not necessarily help}
-  # The last four again, without fine-tuning. The paper does not test these.
+  # The same parts, judged by how well a row fills gaps. The paper does not test these.
+  backbone-helps-cloze:
+    {says: The Transformer-XL backbone helps to fill gaps, better: dae, worse: bert, column: Single tokens,
+     paper_column: MNLI-m, remark: only BERT has the next-sentence loss and a short start}
+  permutation-beats-dae-cloze: # Both rows have single targets.
+    {says: Permutation beats denoising at filling gaps, better: no-spans, worse: dae, column: Single tokens,
+     paper_column: MNLI-m, paper_rows: [XLNet-Base (K=6), DAE + Transformer-XL], kind: mechanism}
   memory-helps-cloze:
-    {says: Memory helps, better: k6, worse: no-memory, column: cloze, remark: both are scored with no memory,
-     kind: mechanism, question: memory}
-  spans-help-cloze: {says: Span prediction helps, better: k6, worse: no-spans, column: cloze,
-     kind: mechanism, question: span}
-  bidirectional-data-helps-cloze: {says: Bidirectional data helps, better: k6, worse: no-bidirectional, column: cloze,
-     kind: mechanism}
-  next-sentence-hurts-cloze: {says: The next-sentence loss hurts, better: k6, worse: next-sentence, column: cloze,
-     kind: mechanism}
+    {says: XLNet's memory helps to fill gaps, better: k6, worse: no-memory, column: Single tokens, paper_column: RACE,
+     question: memory}
+  spans-help-cloze:
+    {says: Span prediction helps more on long gaps than on single tokens, better: k6, worse: no-spans,
+     column: Long gaps, minus: {column: Single tokens}, kind: mechanism, question: span}
+  bidirectional-data-helps-cloze:
+    {says: Bidirectional data helps to fill gaps, better: k6, worse: no-bidirectional, column: Single tokens,
+     paper_column: MNLI-m, remark: the gaps are in forward text of which the other row reads twice as much}
+  next-sentence-hurts-cloze:
+    {says: The next-sentence loss makes gaps harder to fill, better: k6, worse: next-sentence, column: Single tokens,
+     paper_column: MNLI-m}
 
 xlnet-vs-bert:
   xlnet-beats-bert: {says: XLNet beats BERT on the same data, better: xlnet, worse: bert, column: MNLI}

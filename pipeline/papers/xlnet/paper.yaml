@@ -4,6 +4,7 @@ title: "XLNet: Generalized Autoregressive Pretraining for Language Understanding
 short_title: XLNet
 ablation: Table 6
 median: true
+size_words: [-Base, -Large]
 development: [squad1, squad2, mnli, sst2, qnli, qqp, rte, mrpc, cola, stsb]
 tables:
   Table 6:
@@ -23,6 +24,12 @@ tables:
     note: >-
       Rows have the names of the paper's models. Its BERT is the best of three variants; ours is one.
       QQP and MRPC are accuracies, and MNLI is the mean of matched and mismatched; the paper does not say.
+  Gaps:
+    title: Memory, spans and K
+    columns: []
+    note: >-
+      This table is not in the paper. Its figures are losses in nats on gaps in held-out text. Every row reads forward
+      text only, and its targets may start anywhere in a word.
 averages:
   MNLI: [MNLI-m, MNLI-mm]
 columns:

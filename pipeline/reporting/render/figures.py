@@ -100,9 +100,10 @@ def _draw_size_panel(axes: Axes, name: str, cells: list[Cell], sizes: dict[str, 
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def draw_lengths(curves: Curves, trained: dict[str, int], scale: str, stem: Path) -> None:
-    """Draw perplexity against attention length. `trained` gives each run's attention length in training.
+def draw_lengths(curves: Curves, trained: dict[str, int], names: dict[str, str], scale: str, stem: Path) -> None:
+    """Draw perplexity against attention length.
 
+    `trained` gives each run's attention length in training, and `names` each row's name in the legend.
     A second panel shows the change from that length in percent, because small gains cannot be seen in the first.
     """
     points = curves.table.records().assign(length=curves.x)
@@ -128,7 +129,11 @@ def draw_lengths(curves: Curves, trained: dict[str, int], scale: str, stem: Path
         axes.set(xlabel="attention length", xticks=sorted(set(points.length)))
         axes.spines[["top", "right"]].set_visible(False)
     figure.legend(
-        perplexity_axes.lines, list(points.row.unique()), loc="outside right center", frameon=False, fontsize=8
+        perplexity_axes.lines,
+        [names[row] for row in points.row.unique()],
+        loc="outside right center",
+        frameon=False,
+        fontsize=8,
     )
     save(figure, curves.table.heading, f"Geometric means over seeds; the table has their intervals. {scale}", stem)
 

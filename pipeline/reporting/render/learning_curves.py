@@ -13,6 +13,7 @@ from matplotlib.ticker import EngFormatter
 from pipeline.common.hashing import digest
 from pipeline.evaluation.results import Results
 from pipeline.reporting.captions import scale
+from pipeline.reporting.names import printed_name
 from pipeline.reporting.render.figures import save
 
 DASHES = ["-", "--", "-.", ":"]
@@ -73,4 +74,4 @@ def _comparable_runs(results: Results) -> list[list[str]]:
 def _label_of(results: Results, run: str) -> str:
     """A run that has several rows, or none, goes by its own name."""
     labels = [row.label for row in results.plan.rows.values() if row.run == run]
-    return labels[0] if len(labels) == 1 else run
+    return printed_name(results, run, labels[0]) if len(labels) == 1 else run

@@ -26,7 +26,10 @@ NUMBER_COLUMNS = (
     *("published", "published_difference", "paper_gap", "loss", "held_out_loss", "baseline", "margin"),
 )
 # These columns are always text, although a row may be called "1" and a job's key may look like a number.
-TEXT_COLUMNS = ("row", "column", "claim", "better", "worse", "says", "run", "runs", "job", "jobs", "figures", "scale")
+TEXT_COLUMNS = (
+    *("row", "column", "claim", "better", "worse", "better_name", "worse_name", "says"),
+    *("run", "runs", "job", "jobs", "figures", "scale"),
+)
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,11 @@ from pipeline.reporting.render.pages import Exhibit, Page
 from pipeline.reporting.render.table import read_csv
 from pipeline.reporting.verdict_text import read_verdicts
 
-SECTIONS = ("Tables", "Figures", "Learning curves", "Sweeps")
+SECTIONS = ("Tables", "Figures", "Sweeps", "Learning curves")
 # The columns of `Gathered.claims`. `line` is the claim's line number in verdicts.csv, or 0 if it has not been run.
 CLAIM_COLUMNS = ["paper", "study", *ClaimResult.__dataclass_fields__, "remark", "stale", "line"]
+# These are only for the five questions. `position` is the order in which the claims were declared.
+QUESTION_COLUMNS = ["position", "has_scales", "corpus", "evidence"]
 KINDS = ("paper", "mechanism", "own", "control")  # in the order of the scoreboard
 FIRST_DATA_LINE = 2  # Line 1 of a CSV file is its header.
 
@@ -34,9 +36,8 @@ class Report:
     page: Page
     stale: str  # Why its figures are out of date, or "" if they are current.
 
-    def file_types(self, stem: str) -> list[str]:
-        """Return the suffixes of the files that a table can be downloaded as."""
-        return [suffix for suffix in ("csv", "tex") if (self.folder / f"{stem}.{suffix}").exists()]
+    def has_csv(self, stem: str) -> bool:
+        return (self.folder / f"{stem}.csv").exists()
 
     @cache  # noqa: B019
     def records(self, stem: str) -> dict[tuple[str, str], dict[str, Any]]:
@@ -65,9 +66,7 @@ class Gathered:
 
     profile: str
     reports: list[Report]
-    claims: (
-        pd.DataFrame
-    )  # It has one row for each claim. They are grouped by paper and kind, and the controls come last.
+    claims: pd.DataFrame  # One row for each claim, grouped by paper and kind, with the controls last.
     missing: list[str]  # It has one line for each thing that is missing, stale or not enabled.
 
     @property
@@ -118,9 +117,10 @@ def gather(summary: SummaryPlan) -> Gathered:
     if disabled:
         missing.append(f"Not enabled in this profile: {', '.join(disabled)}.")
 
+    claims = [claim | {"position": position} for position, claim in enumerate(claims)]
     papers = list(dict.fromkeys(claim["paper"] for claim in claims))
     claims.sort(key=lambda claim: (bool(claim["control"]), papers.index(claim["paper"]), KINDS.index(claim["kind"])))
-    return Gathered(summary.profile, reports, pd.DataFrame(claims, columns=CLAIM_COLUMNS), missing)
+    return Gathered(summary.profile, reports, pd.DataFrame(claims, columns=CLAIM_COLUMNS + QUESTION_COLUMNS), missing)
 
 
 def _claims_of_study(plan: ReportPlan, report: Report | None) -> list[dict[str, Any]]:
@@ -139,4 +139,7 @@ def _claims_of_study(plan: ReportPlan, report: Report | None) -> list[dict[str, 
         record["study"] = plan.study
         record["paper"] = plan.layout.short_title or plan.study
         record["says"] = record["says"] or record["claim"]
+        record["has_scales"] = bool(plan.scales)
+        record["corpus"] = plan.corpus
+        record["evidence"] = report.page.evidence if report else ""
     return list(records.values())

@@ -8,14 +8,17 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from pipeline.reporting.render.pages import OTHER_FORMS, generated_by
 from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
+from pipeline.reporting.summary.question_figures import KEY, figure_of
+from pipeline.reporting.summary.questions import Answer
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
 from pipeline.reporting.verdict_text import claim_sentence
 
 
-def as_html(gathered: Gathered, folder: Path) -> str:
-    """Return index.html. `folder` holds the forest plot, which is embedded in the page like all other figures."""
+def as_html(gathered: Gathered, answers: list[Answer], released: list[Report], folder: Path) -> str:
+    """Return index.html. `folder` holds the summary's own figures, which are embedded like all others."""
     report_by_path = {report.path: report for report in gathered.reports}
     gap_popovers = {}
     for claim in gathered.claims.itertuples():
@@ -31,6 +34,12 @@ def as_html(gathered: Gathered, folder: Path) -> str:
     )
     return environment.get_template("index.html.jinja").render(
         gathered=gathered,
+        answers=answers,
+        answer_figures={a.name: folder / figure_of(a) for a in answers if (folder / figure_of(a)).exists()},
+        figure_key=KEY,
+        released=released,
+        generated_by=generated_by(),
+        other_forms=OTHER_FORMS.replace("`", ""),
         headline=headline(gathered.claims),
         scoreboard=scoreboard(gathered.claims),
         forest_plot=folder / "scoreboard.png",

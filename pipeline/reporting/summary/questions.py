@@ -1,0 +1,143 @@
+"""Answer the five questions in words, from the verdicts on the claims that name them.
+
+A question is answered by its studies that have scales, or else by those that have been run. The first claim that such
+a study declares on the question is its leading one. `claim` is always a row of the frame `Gathered.claims`.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import RootModel
+
+from pipeline.config.papers import read
+from pipeline.config.settings import Frozen
+from pipeline.reporting.claims import NOT_TESTABLE, WITHOUT_VERDICT
+from pipeline.reporting.scales import TREND_SENTENCES
+from pipeline.reporting.summary.gather import Gathered, Report
+from pipeline.reporting.summary.scoreboard import fails_holm, printed_verdict
+from pipeline.reporting.verdict_text import NO_BASELINES_NOTE, gap_in_words, our_gap, seeds_in_words
+
+QUESTIONS = Path(__file__).with_name("questions.yaml")
+OPENING_WORDS = {
+    "holds": "Holds",
+    "reversed": "Reversed",
+    "unresolved": "Unresolved",
+    "withheld": "No verdict",
+    NOT_TESTABLE: "Not testable at this scale",
+    "not run": "Not run",
+}
+
+
+class Question(Frozen):
+    title: str
+    paper: str  # what the papers found
+    full_size: str  # what it would take to repeat that
+
+
+class Questions(RootModel[dict[str, Question]]):
+    """The content of questions.yaml, by the name that a claim gives as its `question`."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One claim's verdict as a sentence."""
+
+    verdict: str
+    opening: str  # the verdict in a word or two
+    text: str
+    report: Report | None
+
+
+@dataclass(frozen=True)
+class Answer:
+    name: str
+    question: Question
+    leading: pd.DataFrame  # the leading claim of each study that answers it
+    found: list[Finding]  # those of `leading`
+    also_found: list[Finding]  # those of the same studies' other claims
+    trust: str
+    open_points: list[str]  # for each claim that has no resolved verdict, why not
+
+
+def answers(gathered: Gathered) -> list[Answer]:
+    """Return an answer to each question that a claim of this profile names."""
+    claims = gathered.claims[gathered.claims.control == ""].sort_values("position")
+    reports = {report.path: report for report in gathered.reports}
+    answered = []
+    for name, question in read(QUESTIONS, Questions).root.items():
+        named = claims[claims.question == name]
+        if named.empty:
+            continue
+        main = _answering(named)
+        leading = main.drop_duplicates("study")
+        elsewhere = named.drop(main.index)
+        trust = [_trust(claim, reports.get(claim.study), elsewhere, len(leading) > 1) for claim in leading.itertuples()]
+        answered.append(
+            Answer(
+                name=name,
+                question=question,
+                leading=leading,
+                found=[_finding(claim, reports) for claim in leading.itertuples()],
+                also_found=[_finding(claim, reports) for claim in main.drop(leading.index).itertuples()],
+                trust=" ".join(filter(None, trust)) or "Nothing has been measured yet.",
+                open_points=list(filter(None, map(_open_point, main.itertuples()))),
+            )
+        )
+    return answered
+
+
+def _answering(claims: pd.DataFrame) -> pd.DataFrame:
+    """Return those of a question's claims that answer it. One that several studies make counts once."""
+    for is_preferred in (claims.has_scales, claims.verdict != "not run"):
+        if is_preferred.any():
+            return claims[is_preferred].drop_duplicates("says")
+    return claims.drop_duplicates("says")
+
+
+def _finding(claim: Any, reports: dict[str, Report]) -> Finding:
+    if claim.stale:
+        return Finding("stale", "Stale", f"{claim.says}.", reports.get(claim.study))
+    text = f"{claim.says}."
+    if claim.verdict not in WITHOUT_VERDICT:
+        text = f"{claim.says} ({gap_in_words(claim)})."
+    return Finding(claim.verdict, OPENING_WORDS[claim.verdict], text, reports.get(claim.study))
+
+
+def _trust(claim: Any, report: Report | None, elsewhere: pd.DataFrame, with_name: bool) -> str:
+    """Return what a leading claim rests on, and whatever qualifies its verdict."""
+    if not report or claim.verdict == "not run":
+        return ""
+    if claim.stale:
+        return f"The report of {claim.study} is stale."
+    sentences = [f"{claim.paper} ({claim.study}):" if with_name else "", claim.evidence]
+    if claim.verdict in WITHOUT_VERDICT:
+        return " ".join(filter(None, [*sentences, f"There is no verdict: {claim.reason}."]))
+    if claim.trend in TREND_SENTENCES:
+        sentences.append(f"{TREND_SENTENCES[claim.trend]}.")
+    else:
+        sentences.append("It has a verdict at only one scale.")
+    if claim.kind != "paper":
+        sentences.append("The measurement is ours, and not the paper's.")
+    if claim.preconditions:
+        sentences.append("Its precondition is met.")
+    if fails_holm(claim):
+        sentences.append("It does not survive Holm's correction.")
+    if claim.lacks_baselines:
+        sentences.append(NO_BASELINES_NOTE)
+    if claim.remark:
+        sentences.append(f"Note that {claim.remark}.")
+    for other in elsewhere[(elsewhere.says == claim.says) & (elsewhere.verdict != "not run")].itertuples():
+        sentences.append(f"In {other.study}, on {other.corpus}, the verdict is: {printed_verdict(other)}.")
+    return " ".join(filter(None, sentences))
+
+
+def _open_point(claim: Any) -> str:
+    if claim.stale:
+        return ""
+    if claim.reason:
+        return f'"{claim.says}" has no verdict: {claim.reason}.'
+    if seeds_in_words(claim):
+        return f'"{claim.says}" is unresolved at {our_gap(claim, most_digits=3)}, and {seeds_in_words(claim)}.'
+    return ""
