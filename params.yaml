@@ -168,8 +168,7 @@ runs: # A run is one model to pretrain, written as its difference from its study
   txl-shuffled-no-memory: {study: txl-shuffled, model: {memory: 0}}
   txl-planted: {study: txl-planted}
   txl-planted-no-memory: {study: txl-planted, model: {memory: 0}}
-  # A tiny BERT needs `init_waves` and `short_start` to learn at all: docs/xlnet.md
-  xlnet-bert: {study: xlnet, model: {family: bert, memory: 0, init_waves: true},
+  xlnet-bert: {study: xlnet, model: {family: bert, memory: 0, init_waves: true}, # docs/xlnet.md says why
     pretrain: {objective: masked, span: 1, bidirectional: false, next_sentence: true, short_start: 0.9}}
   xlnet-dae: {study: xlnet, pretrain: {objective: masked, span: 1}}
   xlnet-k7: {study: xlnet, pretrain: {k: 7}}
@@ -180,10 +179,9 @@ runs: # A run is one model to pretrain, written as its difference from its study
   xlnet-next-sentence: {study: xlnet, pretrain: {next_sentence: true}}
 
 sweeps: # A sweep plots one column against one setting.
-  k: # with all targets scored, and with as few as K = 14 has
-    {study: xlnet, run: xlnet-no-spans, grid: {pretrain: {k: [2, 6, 14], scored_targets: [null, 3]}},
-     column: Single tokens}
-  span: {study: xlnet, run: xlnet-k6, grid: {pretrain: {span: [1, 2, 5]}}, column: Long gaps, paper_column: RACE}
+  k: {study: xlnet, run: xlnet-no-spans, column: Single tokens, # with all targets scored, and with as few as K = 14 has
+    grid: {pretrain: {k: [2, 6, 14], scored_targets: [null, 3]}}}
+  span: {study: xlnet, run: xlnet-k6, grid: {pretrain: {span: [1, 2, 3]}}, column: Long gaps, paper_column: RACE}
   memory-xlnet: {study: xlnet, run: xlnet-k6, grid: {model: {memory: [0, 8, 32, 64]}}, column: Single tokens,
     paper_column: RACE}
   memory-txl: {study: txl, run: txl, grid: {model: {memory: [0, 2, 8, 24]}}, column: PPL init}

@@ -75,18 +75,21 @@ def runs_of(profile: Profile, study: str) -> dict[str, Run]:
     return {name: run for name, run in profile.runs.items() if run.study == study and run.enabled}
 
 
+def _has_slice(name: str, run: Run, chosen: Slice) -> bool:
+    """A slice reads a model as it was trained, which is not known of a released one."""
+    return name in chosen.runs if chosen.runs else not run.released
+
+
 def runs_of_slice(profile: Profile, study: str, chosen: Slice) -> dict[str, Run]:
     """Return the enabled runs that are scored on a slice."""
-    return {name: run for name, run in runs_of(profile, study).items() if name in chosen.runs or not chosen.runs}
+    return {name: run for name, run in runs_of(profile, study).items() if _has_slice(name, run, chosen)}
 
 
-def slices_of_run(study: Study, run: str) -> dict[str, Slice]:
+def slices_of_run(profile: Profile, name: str) -> dict[str, Slice]:
     """Return the slices that a run is scored on. They no longer name any runs, since that changes no score."""
-    return {
-        name: chosen.model_copy(update={"runs": []})
-        for name, chosen in study.slices.items()
-        if run in chosen.runs or not chosen.runs
-    }
+    run = profile.runs[name]
+    slices = profile.studies[run.study].slices.items()
+    return {key: chosen.model_copy(update={"runs": []}) for key, chosen in slices if _has_slice(name, run, chosen)}
 
 
 def row_finetune(profile: Profile, row: Row) -> FinetuneConfig:

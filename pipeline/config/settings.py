@@ -242,13 +242,14 @@ class Slice(Frozen):
     context: Bounds | None = None  # In windows with no memory, so that each token has so many tokens before it.
     position: Bounds | None = None  # In the segments of training. Only these positions count, and the first is 1.
     # Only the rare tokens that last occurred so many tokens earlier. With no upper limit, new tokens count too.
+    # Of a gap, the first token counts.
     distance: Bounds | None = None
     # An encoder fills gaps of so many tokens, in the windows of its training and with its memory.
     gap: Bounds | None = None
     # Only the gaps whose first token is rare, is nowhere else in the window, and last occurred so far before it.
     before_window: Bounds | None = None
     common: NonNegativeInt = 200  # A token is rare if it is not among so many of the validation text's commonest.
-    runs: list[Name] = []  # Only these runs are scored on it. The default is all of the study's.
+    runs: list[Name] = []  # Only these runs are scored on it. The default is all that are trained here.
 
 
 class ReclConfig(Frozen):
@@ -355,6 +356,7 @@ class SearchConfig(Frozen):
 
 class TuningConfig(Frozen):
     pretrain: SearchConfig = SearchConfig()
+    relative_lr: bool = False  # Whether the `lr` of pretraining's space is a list of multiples of each run's own rate.
     finetune: SearchConfig = SearchConfig()  # This search is run for each row and task.
     tasks: list[str] = []  # The tasks whose fine-tuning is tuned. The default is all of them.
 

@@ -13,10 +13,13 @@ from pipeline.common.files import read_json, write_record
 from pipeline.common.hashing import digest, file_sha256
 from pipeline.config.folders import Folders, atomic_folder, plan_folder, store_folder
 from pipeline.config.modules import PACKAGE_ROOT
+from pipeline.config.params import load_params
 from pipeline.config.plans import SummaryPlan
 from pipeline.config.profiles import RELEASED_PROFILE
+from pipeline.config.settings import Profile
 from pipeline.launch.dvc import SUMMARY_FOLLOWS
 from pipeline.planning.graph import plan_file
+from pipeline.planning.planner import PARAMS
 from pipeline.reporting.marks import mark_study, mark_sweep
 
 INPUTS = "inputs.json"  # in the summary's folder: digests of what it was made from, and of its files
@@ -96,7 +99,10 @@ def _digest_of_inputs(plan: SummaryPlan) -> str:
     reports += [path.parent for path in sorted(Path("reports", RELEASED_PROFILE).glob("*/page.json"))]
     files += [path for folder in reports for pattern in SUMMARISED for path in sorted(folder.glob(pattern))]
     templates = [(TEMPLATES / name).read_text(encoding="utf-8") for name in TEMPLATE_FILES]
-    return digest(plan.model_dump(), templates, {path.as_posix(): file_sha256(path) for path in files if path.exists()})
+    # An edit to this can make the released models' tables stale, and changes no plan of another profile.
+    released = load_params(PARAMS).profiles.get(RELEASED_PROFILE, Profile()).model_dump(exclude_unset=True)
+    checksums = {path.as_posix(): file_sha256(path) for path in files if path.exists()}
+    return digest(plan.model_dump(), templates, released, checksums)
 
 
 def _digest_of_outputs(plan: SummaryPlan, folder: Path) -> str:

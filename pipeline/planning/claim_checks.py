@@ -59,8 +59,9 @@ def _check_gap(profile: Profile, study: Study, gap: Gap, key: str, advice: str =
     for row_name, column in sides:
         if column in study.slices:
             run = study.rows[row_name].run
-            problem = f"needs the row {row_name} in {column}. Add {run} to that slice's `runs`."
-            require(column in slices_of_run(study, run), key, problem)
+            remedy = "It is released" if profile.runs[run].released else f"Add {run} to that slice's `runs`"
+            problem = f"needs the row {row_name}, which is not scored in {column}{advice}. {remedy}."
+            require(column in slices_of_run(profile, run), key, problem)
         if column in perplexities and perplexities[column].at == "longer":
             row = study.rows[row_name]
             trained = profile.runs[row.run].trained_length

@@ -275,7 +275,7 @@ def evaluate_plan(profile_name: str, profile: Profile, name: str) -> plans.Evalu
         rows={key: _row_plan(profile, study, key) for key, row in study.rows.items() if row.run == name},
         tasks=in_trained_form(tasks_of(profile, study, _table_tasks(study) + study.zero_shot.tasks), corpus),
         columns=study.columns,
-        slices=slices_of_run(study, name),
+        slices=slices_of_run(profile, name),
         zero_shot=study.zero_shot,
         prompting=study.prompting,
         released=run.released,

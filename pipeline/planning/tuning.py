@@ -43,6 +43,11 @@ def tuned_run_plans(profile_name: str, profile: Profile, name: str, scale: str) 
     study, key = profile.studies[run.study], f"studies.{run.study}.tuning"
 
     space = _space(study, "pretrain", key, [pretraining.pretrain])
+    if study.tuning.relative_lr:
+        factors = space.get("lr")
+        require(isinstance(factors, list), f"{key}.relative_lr", "needs a list of factors as pretrain.space.lr.")
+        assert isinstance(factors, list)
+        space = space | {"lr": [float(f"{factor * run.pretrain.lr:.6g}") for factor in factors]}
     tuned_pretraining = pretraining
     if "pretrain" in evaluation.tuned:
         code = code_hash("pipeline.tuning.pretraining")

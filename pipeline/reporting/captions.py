@@ -64,9 +64,9 @@ def evidence(results: Results) -> str:
     parameters, tokens = extent([r.parameters for r in records]), extent([r.tokens for r in records])
     kind = "pilot seed" if results.plan.pilot else "seed"
     seeds = f"{len(results.plan.seeds)} {kind}{'s' if len(results.plan.seeds) > 1 else ''}"
-    return (
-        f"It rests on {seeds} of models of {parameters} parameters, which read {tokens} tokens of {_corpus(results)}."
-    )
+    models = f"models of {parameters} parameters, trained on {tokens} tokens of {_corpus(results)}"
+    text = f"It rests on {seeds} of {models}."
+    return f"{text} The verdict is that of the largest scale." if results.scale else text
 
 
 def _sizes(results: Results) -> str:

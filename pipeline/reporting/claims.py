@@ -303,7 +303,8 @@ def claim_without_results(plan: ReportPlan, claim: Claim) -> ClaimResult:
         return better - worse if measured.higher_is_better else worse - better
 
     paper_column = claim.paper_column if math.isnan(paper_gap(column)) else column
-    published_difference = paper_gap(paper_column if claim.paper_rows else column)
+    is_in_our_unit = claim.paper_rows and _metric_of(plan, paper_column).form == _metric_of(plan, column).form
+    published_difference = paper_gap(paper_column if is_in_our_unit else column)
     return ClaimResult(
         kind=kind_of(claim.control, claim.kind, published_difference, paper_gap(paper_column)),
         question=claim.question,

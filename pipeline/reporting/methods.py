@@ -12,7 +12,7 @@ from pipeline.config.used_settings import data_settings, model_settings, pretrai
 from pipeline.evaluation.base import evaluator, units_of
 from pipeline.evaluation.cells import Cell
 from pipeline.evaluation.results import Results
-from pipeline.reporting.names import row_name
+from pipeline.reporting.names import printed_name, row_name
 from pipeline.reporting.sizes import is_matched
 
 # A name that is not here, such as a plugin's, is given as it is.
@@ -64,7 +64,7 @@ def methods(results: Results, cells: list[Cell]) -> str:
         sentences.append(
             "Learning rates and related settings were tuned alike for each row, on other seeds and examples."
         )
-    sentences += _protocols(cells)
+    sentences += _protocols(results, cells)
     if stand_ins := dict.fromkeys(cell.column for cell in cells if "stand-in" in cell.flags):
         sentences.append(f"For {', '.join(stand_ins)}, the files differ from the published data set.")
     if len(results.plan.seeds) > 1 and results.trained:
@@ -73,7 +73,7 @@ def methods(results: Results, cells: list[Cell]) -> str:
     return " ".join(sentences)
 
 
-def _protocols(cells: list[Cell]) -> list[str]:
+def _protocols(results: Results, cells: list[Cell]) -> list[str]:
     """Say how each column was measured. Rows are named only where they were measured in different ways."""
     cells_by_protocol: dict[str, list[Cell]] = {}
     for cell in cells:
@@ -81,7 +81,8 @@ def _protocols(cells: list[Cell]) -> list[str]:
         cells_by_protocol.setdefault(protocol, []).append(cell)
     sentences = []
     for protocol, members in cells_by_protocol.items():
-        columns, rows = dict.fromkeys(cell.column for cell in members), dict.fromkeys(cell.row for cell in members)
+        columns = dict.fromkeys(cell.column for cell in members)
+        rows = dict.fromkeys(printed_name(results, cell.run, cell.row) for cell in members)
         is_every_row = len(members) == sum(cell.column in columns for cell in cells)
         of_rows = "" if is_every_row else f" of {', '.join(rows)}"
         sentences.append(f"We measured {' and '.join(columns)}{of_rows} as follows: {protocol}.")

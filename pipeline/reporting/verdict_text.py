@@ -47,9 +47,11 @@ def gap_in_words(claim: ClaimResult) -> str:
     if claim.form != "perplexity" or claim.minus:
         unit = {"score": "points", "perplexity": "in ln(perplexity)"}.get(claim.form, claim.form)
         return f"{our_gap(claim, most_digits=3)} {unit}"
-    change, low, high = (100 * math.expm1(-gap) for gap in (claim.difference, claim.high, claim.low))
-    digits = 2 if min(abs(low), abs(high)) < 0.1 else 1
-    return f"perplexity {change:+.{digits}f}% [{low:+.{digits}f}, {high:+.{digits}f}]"
+    direction, sign = ("lower", -1) if claim.difference >= 0 else ("higher", 1)
+    change, *ends = (sign * 100 * math.expm1(-gap) for gap in (claim.difference, claim.low, claim.high))
+    low, high = sorted(ends)
+    digits = 2 if abs(low) < 0.1 else 1
+    return f"perplexity {direction} by {change:.{digits}f}% [{low:.{digits}f}, {high:.{digits}f}]"
 
 
 def paper_gap(claim: ClaimResult) -> str:

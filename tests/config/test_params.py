@@ -34,7 +34,7 @@ def resolve_text(folder, text):
     return resolve(folder / "params.yaml")[1]
 
 
-@pytest.mark.parametrize(("profile", "seeds"), [("smoke", 2), ("quick", 4), ("small", 6)])
+@pytest.mark.parametrize(("profile", "seeds"), [("smoke", 2), ("quick", 4), ("small", 4)])
 def test_every_shipped_profile_is_valid(tmp_path, profile, seeds):
     assert resolve_with(tmp_path, {"profile": profile}).seeds == seeds
 
@@ -96,7 +96,10 @@ def test_each_level_overrides_the_ones_before_it(tmp_path):
         (txl(pretrain={"objective": "causal"}), ["model.memory needs pretrain.objective: segments"]),
         (txl(model={"adaptive": {"cutoffs": [9, 3]}}), ["cutoffs must ascend"]),
         (txl(model={"adaptive": {"cutoffs": [3], "shrink": 99}}), ["adaptive.shrink"]),
-        (txl(perplexity={"lengths": [8, 16]}), ["claims.longer-attention-helps", "above 16"]),
+        (
+            txl(perplexity={"lengths": [8, 16]}, claims={"longer-attention-helps": {"enabled": True}}),
+            ["claims.longer-attention-helps", "above 16"],
+        ),
         (txl(rows={"full": {"perplexity": {"characters": 99}}}), ["unknown key studies.txl.rows.full.perplexity.char"]),
         (txl(recl={"groups": [["lsmt"]]}), ["recl.groups", "nearest is 'lstm'"]),
         (txl(recl={"longest": 7}), ["recl.longest", "valid value is 8"]),

@@ -90,7 +90,7 @@ def test_a_papers_claim_is_overridden_key_by_key():
     in_file = study(claims={"aux-lm-helps": {"column": "rotten-tomatoes", "remark": "mine"}})
     assert claim().column == "word-order"
     assert claim(in_file) == claim().model_copy(update={"column": "rotten-tomatoes", "remark": "mine"})
-    assert claim(in_file, {"profile": "small"}) == claim().model_copy(update={"column": "MNLI", "remark": "mine"})
+    assert claim(in_file, {"profile": "paper"}) == claim().model_copy(update={"column": "MNLI", "remark": "mine"})
 
 
 def test_a_profile_in_a_format_1_file_replaces_the_packaged_one_whole():

@@ -15,6 +15,7 @@ from pipeline.config.settings import PretrainConfig
 from pipeline.data.tasks.examples import Example
 from pipeline.data.tokens import TokenStore
 from pipeline.evaluation.base import evaluator
+from pipeline.evaluation.baselines import two_sided
 from pipeline.evaluation.baselines.bigram import ALPHAS, fit_and_score, text_read
 from pipeline.evaluation.baselines.quoting import column_of_scores, quotes_by_overlap
 from pipeline.evaluation.baselines.tasks import baseline_predictions
@@ -164,7 +165,7 @@ def test_the_quote_is_the_span_that_the_questions_words_surround_and_is_as_long_
     passage = f"{filler} Ada first wrote down her long notes in May 1843 while she lived near London {filler}"
     test = [question(passage, "When did Ada write down her long notes in, while she lived near London?", "May 1843")]
     train = [question("a b c d", "", answer) for answer in ("b", "b c", "b c", "b c d")]
-    assert quotes_by_overlap([*train, Example("no answer", -1)], test) == ["may 1843"]
+    assert quotes_by_overlap(train, test) == ["may 1843"]
     assert quotes_by_overlap(train, [question("Short.", "What?", "Short")]) == ["short"]
 
 
@@ -175,3 +176,33 @@ def test_an_extraction_column_gets_the_quotes_score_in_its_own_metric(name, expe
     baselines = evaluator("extraction").baselines(Column(metric=name), [table, table], "questions")
     assert {name: scores.mean for name, scores in baselines.items()} == {"word overlap": expected}
     assert evaluator("extraction").baselines(Column(metric=name), [table, table.drop(columns=list(stored))], "") == {}
+
+
+def test_the_quote_is_withheld_where_training_shows_that_little_overlap_means_no_answer():
+    passage = "one two three four five six seven eight"
+    answerable, unanswerable = question(passage, "three five", "four"), Example(passage, -1, second="nine ten")
+    quote, abstention = quotes_by_overlap([answerable, unanswerable, answerable], [answerable, unanswerable])
+    assert abstention == ""
+    assert [quote] == quotes_by_overlap([answerable], [answerable]) != [""]
+
+
+@pytest.mark.parametrize("pairs_at_once", [50, 10**6])
+def test_the_two_sided_bigram_is_the_posterior_of_the_plain_one(monkeypatch, pairs_at_once):
+    monkeypatch.setattr(two_sided, "PAIRS_AT_ONCE", pairs_at_once)
+    rng, vocabulary = np.random.default_rng(0), 7
+    text = rng.integers(1, 3, 1500).cumsum() % vocabulary
+    runs, valid, test = list(text[:800].reshape(-1, 2, 20)), whole(text[800:1100]), text[1100:]
+    bigram, pairs = two_sided.TwoSidedBigram(runs, vocabulary, valid), pairs_in(runs)
+
+    def following(a, b):
+        unigram = (sum(pairs[x, b] for x in range(vocabulary)) + 1) / (pairs.total() + vocabulary)
+        return (pairs[a, b] + bigram.alpha * unigram) / (sum(pairs[a, x] for x in range(vocabulary)) + bigram.alpha)
+
+    positions = np.arange(1, len(test) - 1)
+    sees_next, expected = positions % 2 == 0, []
+    for at, sees in zip(positions, sees_next, strict=True):
+        weights = [following(test[at - 1], x) * (following(x, test[at + 1]) if sees else 1) for x in range(vocabulary)]
+        expected.append(-np.log(weights[test[at]] / sum(weights)))
+    losses = bigram.losses(test, positions, sees_next)
+    assert losses == pytest.approx(expected)
+    assert losses[sees_next].mean() < 0.6 * losses[~sees_next].mean()

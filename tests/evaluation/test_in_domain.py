@@ -40,10 +40,10 @@ def not_detokenised(plan):
     return {name for name, task in plan.tasks.items() if task.detokeniser != known[name].detokeniser}
 
 
-def test_of_the_packaged_profiles_only_the_models_that_gpu_trains_on_wikitext_read_it_as_it_is():
+def test_no_packaged_profile_scores_a_model_on_a_benchmark_that_it_was_pretrained_on():
     plans = [plan for profile in PROFILES for plan in plans_of(packaged(profile)[1], EvaluatePlan)]
-    changed = {(plan.profile, plan.run): not_detokenised(plan) for plan in plans if not_detokenised(plan)}
-    assert changed == {("gpu", f"gpt2-{size}"): WIKITEXT for size in ("small", "medium", "large", "xl")}
+    assert any(plan.tasks for plan in plans)
+    assert [(plan.profile, plan.run) for plan in plans if not_detokenised(plan)] == []
 
 
 @pytest.fixture

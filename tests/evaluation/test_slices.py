@@ -9,7 +9,7 @@ from pipeline.config import registry
 from pipeline.config.settings import PretrainConfig, ScoringConfig, Slice
 from pipeline.evaluation.inference.text_stream import TextStream
 from pipeline.evaluation.inference.token_losses import token_losses
-from pipeline.evaluation.running_cloze.gaps import gaps_by_window, window_starts
+from pipeline.evaluation.running_cloze.gaps import gaps_by_window, hidden_tokens, window_starts
 from pipeline.evaluation.running_cloze.job import gap_losses
 from pipeline.evaluation.slices.job import is_in_slice, protocol_of
 from pipeline.evaluation.slices.tokens import slice_totals
@@ -99,6 +99,19 @@ def test_gaps_lie_in_the_second_half_inside_one_excerpt_and_have_every_length():
         assert all(text.groups[gap.start - 1] == text.groups[gap.stop - 2] for gap in gaps)
     gaps = [gap for of_window in by_window for gap in of_window]
     assert {len(gap) for gap in gaps} == {2, 3, 4} and len({gap.start for gap in gaps}) == len(gaps) > 400
+
+
+def test_the_floor_sees_the_token_after_a_gap_only_where_the_model_does():
+    positions, sees_next = hidden_tokens([[range(8, 10), range(13, 14)], [], [range(25, 26)]], range(0, 24, 8), 14)
+    assert dict(zip(positions, sees_next, strict=True)) == {8: False, 9: True, 13: False, 25: True}
+
+
+def test_a_gap_at_a_distance_starts_with_a_token_that_last_occurred_so_far_back():
+    text = random_stream(600)
+    chosen = Slice(gap=[1, 2], distance=[2, 4], common=0)
+    starts = [gap.start for of_window in gaps_by_window(chosen, text, text, 14, 8) for gap in of_window]
+    assert len(starts) > 10
+    assert all(text.tokens[start - 1] != text.tokens[start] in text.tokens[start - 4 : start] for start in starts)
 
 
 def test_a_gap_before_the_window_has_its_answer_there_and_nowhere_in_the_window():

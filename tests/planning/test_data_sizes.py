@@ -6,16 +6,12 @@ from pipeline.config.catalogue import catalogue
 from pipeline.config.data_folder import DATA_VARIABLE, files_in_data_folder, package_files
 from pipeline.config.plans import EvaluatePlan, PretrainPlan, TasksPlan
 from pipeline.config.sizes import BYTES_PER_WORD, DataSizes, known_sizes
-from pipeline.data.corpora.splits import split_corpus, write_benchmark_corpus
+from pipeline.data.corpora.splits import split_corpus
 from pipeline.data.tasks.probes import build_probe, held_out_passages
 from tests.helpers import REAL_DATA
 from tests.profiles import PROFILES, packaged, plans_of
 
-# WikiText-2 has WikiText-103's held-out articles, with more <unk>, and a fiftieth of its training text. The rest of
-# that text would rule out some more sentences, so the smaller set must give more examples than are asked for.
-STAND_INS = {"wikitext-103": "wikitext-2"}
-MARGIN_ON_A_STAND_IN = 1.2
-BUILT_CORPORA = ("sotu", "novels", "wikitext-103")
+BUILT_CORPORA = ("sotu", "novels")
 LEAST_YIELD = 0.1  # the share of a text's words that ends up in a probe's examples, for corpora that are not at hand
 
 
@@ -28,17 +24,13 @@ def studies_with_probes():
 
 
 def write_real_corpus(corpus, folder):
-    name = STAND_INS.get(corpus.source, corpus.source)
-    source, reader = catalogue().sources[name], catalogue().corpora[name].reader
+    source = catalogue().sources[corpus.source]
     files = files_in_data_folder(source) or package_files(source)
     if len(files) < len(source.files):
-        pytest.skip(f"the files of {name} are not in {DATA_VARIABLE} or in an installed package")
+        pytest.skip(f"the files of {corpus.source} are not in {DATA_VARIABLE} or in an installed package")
     assert not corpus.shuffle_sentences
     folder.mkdir()
-    if reader == "documents":
-        split_corpus(files, corpus.held_out, folder)
-    else:
-        write_benchmark_corpus(files, reader, folder)
+    split_corpus(files, corpus.held_out, folder)
 
 
 @pytest.mark.rounds
@@ -46,7 +38,6 @@ def write_real_corpus(corpus, folder):
 def test_every_probe_can_be_built_from_its_real_corpus(source, tmp_path, monkeypatch):
     if REAL_DATA:
         monkeypatch.setenv(DATA_VARIABLE, REAL_DATA)
-    margin = MARGIN_ON_A_STAND_IN if source in STAND_INS else 1
     passages = {}
     for plan, corpus in studies_with_probes():
         if corpus.source != source:
@@ -56,10 +47,10 @@ def test_every_probe_can_be_built_from_its_real_corpus(source, tmp_path, monkeyp
             write_real_corpus(corpus, folder)
         if (folder, probes.words) not in passages:
             passages[folder, probes.words] = held_out_passages(folder, probes.words)
-        wanted = {"train": round(margin * probes.train), "test": round(margin * probes.test)}
+        wanted = {"train": probes.train, "test": probes.test}
         for probe in filter(None, (task.probe for task in plan.tasks.values())):
             print(plan.profile, plan.study, probe)  # pytest shows this if the next line fails
-            splits = build_probe(probe, passages[folder, probes.words], probes.model_copy(update=wanted))
+            splits = build_probe(probe, passages[folder, probes.words], probes)
             assert {split: len(examples) for split, examples in splits.items()} == wanted
     assert passages
 
@@ -88,7 +79,7 @@ def test_a_prompted_task_has_the_first_examples_and_the_shards_that_are_asked_fo
                 first = plan.prompting.first.get(name, rows)
                 assert plan.prompting.shards.get(name, 1) <= first <= rows, (profile, plan.run, name)
                 checked.add(profile)
-    assert checked >= {"small", "released", "gpu", "paper"}
+    assert checked >= {"released", "paper"}
 
 
 @pytest.mark.parametrize("profile", sorted(set(PROFILES) - {"released"}))

@@ -36,8 +36,8 @@ def pretrained_runs(folder, profile_name):
         edit_params(folder, {"profile": profile_name})
         planned = make_plans()
     profile = planned.profile
-    assert [name for name, study in profile.studies.items() if not study.enabled] == ["intro"]
     plans = [plan for plan in planned.graph.plans.values() if isinstance(plan, PretrainPlan) and not plan.released]
+    plans = [plan for plan in plans if plan.enabled]
     return {plan.run: (plan, shape_of(plan, DataSizes(profile, profile.studies[plan.study]))) for plan in plans}
 
 
@@ -51,7 +51,7 @@ def test_every_run_builds_on_the_meta_device_with_the_published_size(runs):
     for profile_name, of_profile in runs.items():
         for run, (_, shape) in of_profile.items():
             counts[profile_name, run] = throughput.parameters(shape).total
-    assert len(runs["paper"]) == 42
+    assert len(runs["paper"]) == 43
     assert min(count for (_, run), count in counts.items() if "planted" not in run) > 1e6
     assert {run: counts["paper", run] for run in EXACT} == EXACT
     assert {run: counts["paper", run] / 1e6 for run in MILLIONS} == pytest.approx(MILLIONS, rel=0.01)

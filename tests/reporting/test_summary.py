@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from pipeline.reporting.render.latex import latex
 from pipeline.reporting.render.pages import Page
 from pipeline.reporting.summary.scoreboard import headline
-from tests.helpers import ROOT, compile_latex, edit_params, git, needs_latex, run_stages, study
+from tests.helpers import ROOT, compile_latex, edit_params, git, needs_latex, run_stages, study, write_params
 from tests.results import FULL, make_results
 
 REPORTS = Path("reports/smoke")
@@ -124,7 +124,7 @@ def test_the_headline_corrects_over_all_studies_too_and_counts_each_kind_of_clai
         ("txl", "holds", 0.0001, None, "control", "holds"),
     ]
     claims = pd.DataFrame(lines, columns=["study", "verdict", "p_value", "p_adjusted", "kind", "control"])
-    claims["stale"] = False
+    claims["stale"] = claims["repeat"] = False
     assert headline(claims) == (
         "Of 2 claims of the papers, 2 hold. Of 2 claims on measurements of ours, 1 is reversed and 1 is unresolved. "
         "Of 1 other claim, 1 holds. Of the 4 claims that hold or are reversed, 3 survive Holm's correction for "
@@ -144,7 +144,7 @@ def test_the_summary_opens_with_the_questions_that_its_claims_name(summarised):
     assert re.findall("(?m)^## (.*)", opening) == ["Does the Transformer beat the LSTM?"]
     assert "74.7, against 69.1" in opening
     assert "**[Reversed](gpt1/README.md):** The Transformer beats the LSTM (-10.3 [" in opening
-    assert "It rests on 3 seeds of models of 1.01k to 1.02k parameters, which read 99 tokens of" in opening
+    assert "It rests on 3 seeds of models of 1.01k to 1.02k parameters, trained on 99 tokens of" in opening
     assert "It has a verdict at only one scale." in opening
 
 
@@ -164,8 +164,19 @@ def test_an_open_question_says_what_stands_in_its_way(tmp_path, monkeypatch, lst
     assert re.search(f'"The Transformer beats the LSTM" {left_open}', text)
 
 
+def test_a_claim_that_two_studies_make_is_counted_once_and_listed_with_each_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_params(tmp_path, studies=["intro", "txl"])
+    text = summarise()
+    claims = pd.read_csv(REPORTS / "summary/scoreboard.csv")
+    assert claims[claims.repeat][["study", "says"]].to_numpy().tolist() == [["txl", "Recurrence helps"]]
+    assert f"Of {(claims.kind == 'paper').sum() - 1} claims of the papers" in text
+    assert "1 more claim repeats one of these in another study." in text
+    assert re.findall(r"\| Recurrence helps, in (\w+)", text) == ["intro", "txl"]
+
+
 def test_a_stale_report_answers_no_question(workspace):
-    edit_params(Path(), study(finetune={"epochs": 2}))
+    edit_params(Path(), study(finetune={"clip": 2}))
     opening = summarise().partition("Of 3 claims")[0]
     assert "**[Stale](gpt1/README.md):** The Transformer beats the LSTM.\n" in opening
     assert "-10.3" not in opening

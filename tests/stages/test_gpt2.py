@@ -29,7 +29,10 @@ from tests.seeds import run, seed_folder
 
 REPORT = Path("reports/smoke/gpt2")
 RELEASED = "117M, as released"
-SMALL = parse(ROOT / "pipeline/papers/gpt2/profiles.yaml")["small"]["studies"]["gpt2"]
+EVERY_TASK = {
+    key: parse(ROOT / "pipeline/papers/gpt2/optional.yaml")["studies"]["gpt2-117m"][key] + more
+    for key, more in (("tasks", ["last-word"]), ("optional_tasks", []))
+}
 MADE_UP_DATA = {"corpus": {"source": "sotu", "held_out": 0.15}, "probes": {"words": 10}}
 
 
@@ -42,7 +45,8 @@ def export_random_model(folder, family="gpt2", tokenizer="lower"):
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
     folder = tmp_path_factory.mktemp("smoke")
-    study = MADE_UP_DATA | {key: SMALL[key] for key in ("tasks", "optional_tasks", "rows", "claims")}
+    study = MADE_UP_DATA | EVERY_TASK | {"rows": {"released": {"enabled": True}}}
+    study["claims"] = {"on-lambada": {"better": "medium", "worse": "small", "column": "LAMBADA PPL"}}
     study["prompting"] = {"first": {"natural-questions": 3}}
     runs = {f"gpt2-{size}": {"model": {"layers": 1}} for size in ("medium", "large", "xl")}
     runs["gpt2-released"] = {"enabled": True, "released": export_random_model(folder)}

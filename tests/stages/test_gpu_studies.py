@@ -7,12 +7,12 @@ import torch
 from pipeline.common.files import read_json
 from tests.helpers import run_study, write_made_up_corpus, write_params
 from tests.samples import zero_shot_data
-from tests.stages.test_gpt2 import SMALL
+from tests.stages.test_gpt2 import EVERY_TASK
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")]
 STUDIES = {
     "gpt1": {},
-    "gpt2": {key: SMALL[key] for key in ("tasks", "optional_tasks")},
+    "gpt2": EVERY_TASK,
     "txl": {},
     "xlnet": {},
 }

@@ -138,7 +138,7 @@ def test_a_question_is_answered_by_its_first_claim_which_is_drawn_against_comput
     leading, *others = api.claims("smoke").itertuples()
     found = re.findall(r"(?m)^  - .*:\*\* (\w+) \(([-+.\d]+)", opening)
     assert found == [(claim.claim, f"{claim.difference:+.3f}") for claim in (leading, *others)]
-    assert "which read 5.12k to 10.2k tokens" in opening
+    assert "trained on 5.12k to 10.2k tokens" in opening
     assert TREND_SENTENCES[pd.read_csv(REPORT / "verdicts.csv").trend[0]] in opening
     assert "(summary/questions.png)" in opening
     assert {path.name for path in Path("reports/smoke/summary").glob("q*.png")} == {

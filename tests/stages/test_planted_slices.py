@@ -227,7 +227,10 @@ def test_a_slice_is_scored_only_for_its_runs_and_a_disabled_one_for_none():
 
 @pytest.mark.parametrize(
     ("runs", "message"),
-    [(["memory"], "needs the row none in at 8. Add none to"), (["memroy"], "The nearest is 'memory'")],
+    [
+        (["memory"], "needs the row none, which is not scored in at 8. Add none to"),
+        (["memroy"], "The nearest is 'memory'"),
+    ],
 )
 def test_a_slice_must_have_the_runs_that_a_claim_on_it_needs(runs, message):
     with pytest.raises(UserError, match=message):

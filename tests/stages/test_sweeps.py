@@ -261,7 +261,7 @@ def test_every_shipped_sweep_is_planned_and_has_a_point_of_the_papers(tmp_path, 
     study_rows = {
         name: read_json(tmp_path / plan_file(f"sweep@{name}", profile))["study_rows"] for name in params["sweeps"]
     }
-    assert study_rows["k"] == {"2": "XLNet-Base (K=6)", "3": "XLNet-Base (K=7)"}
+    assert study_rows["k"] == {"2": "- span-based pred"}
     assert len(study_rows) == 6
     if profile != "smoke":
         assert all(study_rows.values())

@@ -47,8 +47,10 @@ def test_the_table_has_the_papers_eight_rows_and_the_probes(smoke):
     with chdir(smoke):
         results = api.results("smoke")
     assert list(results.row.unique()) == published_rows("xlnet", "Table 6")
-    assert len(results) == 8 * 6
-    assert results["flags"].str.contains("probe").all()
+    assert len(results) == 8 * 8
+    is_slice = results.column.isin(["Single tokens", "Long gaps"])
+    assert results["flags"].str.contains("probe").tolist() == (~is_slice).tolist()
+    assert set(results.baseline_name[is_slice]) == {"bigram"}
     assert results["flags"].str.contains("not-learnt").all()
     assert results.groupby("column").examples.nunique().eq(1).all()
     assert set(results.unit[results.column.str.startswith("cloze")]) == {"nats_per_token"}
@@ -61,7 +63,6 @@ def test_the_table_has_the_papers_eight_rows_and_the_probes(smoke):
 def test_cells_medians_and_gaps_follow_from_the_stored_predictions(smoke):
     cells = pd.read_csv(smoke / REPORT / "table6.csv").set_index(["row", "column"])
     base = read_predictions(smoke, "xlnet-k6", "k6", "cloze")
-    no_memory = read_predictions(smoke, "xlnet-no-memory", "no-memory", "cloze")
     span_losses = [table.loss[table.subset == "span"].mean() for table in base]
     assert cells.loc[(K6, "cloze spans"), ["value", "median"]].tolist() == pytest.approx(
         [np.mean(span_losses), np.median(span_losses)], rel=1e-5
@@ -75,8 +76,8 @@ def test_cells_medians_and_gaps_follow_from_the_stored_predictions(smoke):
     assert cells.value[K6, "extraction F1"] == pytest.approx(f1, rel=1e-5)
 
     claim = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").loc["memory-helps-cloze"]
-    expected = api.compare([-table.loss for table in base], [-table.loss for table in no_memory], base[0].group)
-    assert [claim.difference, claim.low] == pytest.approx([expected.difference, expected.low], rel=1e-3, abs=1e-7)
+    single = cells.value.xs("Single tokens", level="column")
+    assert claim.difference == pytest.approx(single["'- memory"] - single[K6], abs=2e-5)
     assert claim.verdict == "withheld"
     assert "+1.11 on RACE" in (smoke / REPORT / "claims.md").read_text()
 

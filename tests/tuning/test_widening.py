@@ -9,6 +9,7 @@ from pipeline.common.files import read_json, write_json
 from pipeline.config.folders import plan_folder
 from pipeline.config.search_spaces import every_point
 from pipeline.jobs.pool import MissingJob, StoreOnly
+from pipeline.planning.planner import make_plans
 from pipeline.tracking.trials import TrialLog
 from pipeline.tuning.search import Search
 from pipeline.tuning.widening import run_and_widen
@@ -69,3 +70,12 @@ def test_a_study_trains_each_rate_once_and_then_uses_the_best(capsys):
     best = min(search["trials"], key=lambda trial: trial["value"])["settings"]["lr"]
     assert best > 1e-4
     assert f"The peak learning rate was {best:g}," in (REPORT / "methods.md").read_text()
+
+
+def test_relative_rates_are_multiples_of_each_runs_own():
+    tuning = {"pretrain": {"trials": 3, "space": {"lr": [0.5, 1, 2]}}, "relative_lr": True}
+    slow = {"runs": {"slow": {"study": "mine", "model": {"inner": 8}, "pretrain": {"lr": 0.001}}}}
+    write_workspace(Path(), mine(tuning=tuning, rows={"slow": {"run": "slow"}}) | slow)
+    plans = make_plans().graph.plans
+    assert plans["pretrain@tiny"].tuning.space == {"lr": [0.015, 0.03, 0.06]}
+    assert plans["pretrain@slow"].tuning.space == {"lr": [0.0005, 0.001, 0.002]}

@@ -41,7 +41,6 @@ class Extraction(Finetuning):
         return words
 
     def baselines(self, column: Column, tables: list[pd.DataFrame], examples: str) -> dict[str, Scores]:
-        """The baseline always answers. Never answering is counted as chance."""
         stored = column_of_scores(column.metric.removesuffix("-on-test"))
         if not all(stored in table for table in tables):
             return {}

@@ -20,8 +20,9 @@ class RunningCloze(SliceEvaluator):
 
     def check_slice(self, profile: Profile, study: str, chosen: Slice, key: str) -> None:
         assert chosen.gap
-        for setting in ("length", "context", "position", "distance"):
+        for setting in ("length", "context", "position"):
             require(not getattr(chosen, setting), f"{key}.{setting}", "is for causal models, and `gap` for encoders.")
+        require(not (chosen.distance and chosen.before_window), key, "has `distance` and `before_window`. Keep one.")
         runs = runs_of_slice(profile, study, chosen)
         for name, run in runs.items():
             problem = f"cannot be filled by runs.{name}, whose family {run.model.family} is causal."
@@ -48,6 +49,12 @@ class RunningCloze(SliceEvaluator):
     def in_words(self, chosen: Slice) -> str:
         assert chosen.gap
         gaps = f"gaps of length {range_in_words(chosen.gap)}"
+        if chosen.distance:
+            never = "" if chosen.distance[1] else ", or never"
+            gaps += (
+                f" that start with a token{rare_in_words(chosen)} which last occurred "
+                f"{range_in_words(chosen.distance)} tokens earlier{never}"
+            )
         if chosen.before_window:
             never = "" if chosen.before_window[1] else ", or never"
             gaps += (

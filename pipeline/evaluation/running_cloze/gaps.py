@@ -42,5 +42,18 @@ def gaps_by_window(
             is_unique = (test.tokens[firsts, None] == test.tokens[start:end]).sum(1) == 1
             distance_before_window = distances[firsts] - (firsts - start)
             firsts = firsts[rare[firsts] & is_unique & is_within(distance_before_window, chosen.before_window)]
+        if chosen.distance:
+            firsts = firsts[rare[firsts] & is_within(distances[firsts], chosen.distance)]
         drawn = rng.permutation(firsts)[:GAPS_PER_WINDOW]
         yield [range(first, first + rng.integers(least, most + 1)) for first in drawn]
+
+
+def hidden_tokens(gaps: list[list[range]], starts: range, text_length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the position of every token of the windows' gaps, and whether the model sees the token after it."""
+    positions: list[int] = []
+    sees_next: list[bool] = []
+    for start, of_window in zip(starts, gaps, strict=True):
+        for gap in of_window:
+            positions += gap
+            sees_next += [position + 1 == gap.stop < start + text_length for position in gap]
+    return np.array(positions, int), np.array(sees_next, bool)

@@ -20,10 +20,12 @@ from pipeline.config.settings import ModelConfig, PretrainConfig, Slice
 from pipeline.config.window import reuse_length
 from pipeline.data.corpora.held_out import read_held_out
 from pipeline.data.tokenizers.tokenizer import Tokenizer
-from pipeline.evaluation.baselines.bigram import bigram_losses
+from pipeline.data.tokens import TokenStore
+from pipeline.evaluation.baselines.bigram import text_read
+from pipeline.evaluation.baselines.two_sided import TwoSidedBigram
 from pipeline.evaluation.inference.scoring import BATCH_TOKENS
 from pipeline.evaluation.inference.text_stream import TextStream
-from pipeline.evaluation.running_cloze.gaps import CLOSING_TOKENS, gaps_by_window, window_starts
+from pipeline.evaluation.running_cloze.gaps import CLOSING_TOKENS, gaps_by_window, hidden_tokens, window_starts
 from pipeline.evaluation.slices.tokens import slice_totals
 from pipeline.jobs.store import JobContext, ProgressUpdate
 from pipeline.models.attention_inputs import Memory
@@ -54,19 +56,21 @@ def running_cloze(
 ) -> None:
     """Write totals.parquet, with a line for each slice, by its index, and each excerpt."""
     network = load_model(model, pretrained / "model.safetensors").to(prepare_device(context, threads)).eval()
-    tokenizer, config = Tokenizer(pretrained / "tokenizer"), Pretrained.read(pretrained).pretrain
+    tokenizer, record = Tokenizer(pretrained / "tokenizer"), Pretrained.read(pretrained)
+    config, training_text = record.pretrain, TokenStore(tokens, "train")
     assert isinstance(network, Encoder) and config
     excerpts = read_held_out(data / "test.parquet")
     valid, test = TextStream.of(tokenizer, read_held_out(data / "valid.parquet")), TextStream.of(tokenizer, excerpts)
-    of_bigram = bigram_losses(pretrained, tokens, seed, valid, test)
+    bigram = TwoSidedBigram(text_read(training_text, record, seed), len(training_text.counts), valid)
+    text_length, reuse = config.length - CLOSING_TOKENS, reuse_length(config)
     totals = []
     for index, chosen in enumerate(slices):
         context.send(ProgressUpdate(index, len(slices)))
-        gaps = list(gaps_by_window(chosen, test, valid, config.length - CLOSING_TOKENS, reuse_length(config)))
-        positions = [position for of_window in gaps for gap in of_window for position in gap]
-        places = np.searchsorted(test.scored, positions)
-        losses = gap_losses(network, config, test, gaps)
-        table = slice_totals(chosen, test.groups[places], losses, of_bigram[places], len(excerpts))
+        gaps = list(gaps_by_window(chosen, test, valid, text_length, reuse))
+        positions, sees_next = hidden_tokens(gaps, window_starts(test, text_length, reuse), text_length)
+        groups = test.groups[np.searchsorted(test.scored, positions)]
+        of_bigram = bigram.losses(test.tokens, positions, sees_next)
+        table = slice_totals(chosen, groups, gap_losses(network, config, test, gaps), of_bigram, len(excerpts))
         totals.append(table.assign(slice=index))
     pd.concat(totals).to_parquet(folder / "totals.parquet", index=False)
 

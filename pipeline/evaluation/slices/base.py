@@ -44,7 +44,7 @@ class SliceEvaluator(Evaluator):
             for run_name in chosen.runs:
                 one_of(run_name, of_study, f"{key}.runs", "a run of this study")
             runs = runs_of_slice(profile, name, chosen)
-            if not runs:  # Its runs are all disabled.
+            if not runs:  # Its runs are all disabled or released.
                 continue
             for run_name, run in runs.items():
                 require(not run.released, key, f"reads each model as it was trained, and {run_name} is released.")

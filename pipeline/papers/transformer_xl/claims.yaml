@@ -23,10 +23,10 @@ txl-code:
       - {says: Without memory the model still gains from the last quarter of its segment,
          better: no-memory, column: Context 25 to 32, worse_column: Context 17 to 24}
   memory-mends-fragmentation:
-    {says: Memory helps more at a segment's start than at its end, kind: mechanism, question: memory,
+    {says: The gap in favour of memory is higher at a segment's start than at its end, kind: mechanism, question: memory,
      better: full, worse: no-memory, column: Segment's start, minus: {column: Segment's end}}
   memory-reaches-further:
-    says: Memory helps more on tokens last seen beyond the segment than on first mentions
+    says: The gap in favour of memory is higher on tokens last seen beyond the segment than on first mentions
     better: full
     worse: no-memory
     column: Repeats 33 to 64 back
@@ -67,6 +67,7 @@ txl-code:
     column: PPL longer
     worse_column: PPL init
     minus: {better: shaw, worse: shaw}
+    remark: "all longer distances share the last of Shaw's embeddings, which few tokens train"
     kind: paper
     question: attention-length
     needs:
@@ -79,16 +80,27 @@ txl-code:
     column: PPL init
     kind: mechanism
     question: lstm
-    needs:
-      - {says: The Transformer still gains from the last quarter of its attention length,
-         worse: full, column: At length 64, worse_column: At length 48}
   transformer-copies-better:
-    {says: The Transformer gains more over the LSTM on repeats than on first mentions, kind: mechanism, question: lstm,
-     better: full, worse: lstm, column: Repeats, minus: {column: First mentions}}
+    says: The gap in favour of the Transformer is higher on repeats than on first mentions
+    better: full
+    worse: lstm
+    column: Repeats
+    minus: {column: First mentions}
+    kind: mechanism
+    question: lstm
+    needs: [{says: The Transformer copies, worse: full, column: Far repeats at 128, worse_column: Far repeats at 64}]
   # Kaplan et al. 2020, section 3.2.1. Neither row has a memory, so both were trained on the short contexts too.
   transformer-uses-context-better:
-    {says: The Transformer gains more over the LSTM late in its context than early, kind: mechanism, question: lstm,
-     better: no-memory, worse: lstm-no-state, column: Segment's end, minus: {column: Segment's start}}
+    says: The gap in favour of the Transformer is higher late in the context than early
+    better: no-memory
+    worse: lstm-no-state
+    column: Segment's end
+    minus: {column: Segment's start}
+    kind: mechanism
+    question: lstm
+    needs:
+      - {says: Without memory the Transformer still gains from the last quarter of its segment,
+         worse: no-memory, column: Context 25 to 32, worse_column: Context 17 to 24}
 
 txl-prose: txl-code
 

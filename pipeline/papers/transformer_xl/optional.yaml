@@ -36,7 +36,7 @@ studies:
     model: {family: txl, memory: 32, layers: 2, width: 96, heads: 4, inner: 384, dropout: 0.0, init_std: 0.05}
     pretrain: {objective: segments, steps: 3000, batch: 32, length: 32, lr: 3e-3, clip: 0.25, weight_decay: 0,
                snapshots: 2, valid_batches: 64}
-    perplexity: {characters: 16000, clamp_ratio: 1.33}
+    perplexity: {characters: 32000, clamp_ratio: 1.33}
     slices: # docs/slices.md
       Repeats: {distance: [1, 64]}
       Repeats 33 to 64 back: {distance: [33, 64]}
@@ -132,15 +132,19 @@ runs:
   txl-code: {study: txl-code}
   txl-code-shaw: {study: txl-code, model: {positions: shaw}}
   txl-code-no-memory: {study: txl-code, model: {memory: 0}}
-  txl-code-lstm: {study: txl-code, model: {family: lstm, layers: 1, init_std: 0.2}, match_parameters: txl-code}
+  txl-code-lstm:
+    {study: txl-code, match_parameters: txl-code, model: {family: lstm, layers: 1, init_std: 0.2}, pretrain: {lr: 1.6e-2}}
   txl-code-lstm-no-state:
-    {study: txl-code, model: {family: lstm, layers: 1, init_std: 0.2, memory: 0}, match_parameters: txl-code}
+    {study: txl-code, match_parameters: txl-code, model: {family: lstm, layers: 1, init_std: 0.2, memory: 0},
+     pretrain: {lr: 1.6e-2}}
   txl-prose: {study: txl-prose}
   txl-prose-shaw: {study: txl-prose, model: {positions: shaw}}
   txl-prose-no-memory: {study: txl-prose, model: {memory: 0}}
-  txl-prose-lstm: {study: txl-prose, model: {family: lstm, layers: 1, init_std: 0.2}, match_parameters: txl-prose}
+  txl-prose-lstm:
+    {study: txl-prose, match_parameters: txl-prose, model: {family: lstm, layers: 1, init_std: 0.2}, pretrain: {lr: 1.6e-2}}
   txl-prose-lstm-no-state:
-    {study: txl-prose, model: {family: lstm, layers: 1, init_std: 0.2, memory: 0}, match_parameters: txl-prose}
+    {study: txl-prose, match_parameters: txl-prose, model: {family: lstm, layers: 1, init_std: 0.2, memory: 0},
+     pretrain: {lr: 1.6e-2}}
   txl-ptb: {study: txl-ptb}
   txl-wikitext2: {study: txl-wikitext2}
   txl-enwik8: {study: txl-enwik8}

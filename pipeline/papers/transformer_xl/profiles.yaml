@@ -36,16 +36,16 @@ small:
     intro: {enabled: false}
     txl-code:
       enabled: true
-      tuning: {pretrain: {trials: 3, space: {lr: [2e-3, 4e-3, 8e-3]}}}
+      tuning: {pretrain: {trials: 3, space: {lr: [0.667, 1, 1.5]}}, relative_lr: true}
       scales: {1M: {pretrain: {steps: 1000}}, 3M: {pretrain: {steps: 3000}}, 9M: {pretrain: {steps: 9000}}}
-    txl-prose: {enabled: true, tuning: {pretrain: {trials: 3, space: {lr: [2e-3, 4e-3, 8e-3]}}}}
+    txl-prose: {enabled: true, tuning: {pretrain: {trials: 3, space: {lr: [0.667, 1, 1.5]}}, relative_lr: true}}
     txl:
       corpus: {source: novels}
       tokenizer: {vocabulary: 2048}
       model: {memory: 16, layers: 3, width: 96, inner: 384}
-      pretrain: {steps: 1000, batch: 64, length: 16}
-      tuning: {pretrain: {trials: 3, space: {lr: [2.5e-3, 5e-3, 1e-2]}}}
-      perplexity: {characters: 8000, lengths: [16, 24, 32, 48], stride: 2}
+      pretrain: {steps: 1000, batch: 64, length: 16, lr: 5e-3}
+      tuning: {pretrain: {trials: 3, space: {lr: [0.5, 1, 2]}}, relative_lr: true}
+      perplexity: {characters: 16000, lengths: [16, 24, 32, 48], stride: 2}
       recl: {first: 8, step: 8, longest: 48}
       speed: {lengths: [100, 225, 350, 475]}
       rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
@@ -56,7 +56,7 @@ small:
       model: {memory: 16, layers: 3, width: 96, inner: 384}
       pretrain: {steps: 1500, batch: 64, length: 16}
       tuning: {pretrain: {trials: 3, space: {lr: [2.5e-3, 5e-3, 1e-2]}}}
-      perplexity: {characters: 8000, lengths: [16, 24, 32, 48], stride: 2}
+      perplexity: {characters: 16000, lengths: [16, 24, 32, 48], stride: 2}
   runs:
     txl-half-equal: {pretrain: {batch: 128}}
     txl-large: {model: {layers: 4}}
@@ -78,7 +78,7 @@ small:
 released: # Transformer-XL's ablated models were not released.
   studies: {intro: {enabled: false}, txl: {enabled: false}, txl-shuffled: {enabled: false}, txl-planted: {enabled: false}}
 
-gpu: # The code has about 14M tokens, so its largest scale reads it three times.
+gpu: # The code has about 17M tokens, so its largest scale reads it over twice.
   studies:
     intro: {enabled: false}
     txl: {enabled: false}
@@ -88,7 +88,7 @@ gpu: # The code has about 14M tokens, so its largest scale reads it three times.
       model: {dropout: 0.1, init_std: 0.02}
       pretrain: {batch: 128}
       perplexity: {characters: 8000, streams: 128}
-      tuning: {pretrain: {trials: 3, space: {lr: [1e-3, 2e-3, 4e-3]}}}
+      tuning: {pretrain: {trials: 3, space: {lr: [0.25, 0.5, 1]}}, relative_lr: true}
       scales:
         12M: {model: {layers: 3, width: 128, heads: 4, inner: 512}, pretrain: {steps: 3000},
               runs: {txl-code-lstm: {model: {layers: 1}}, txl-code-lstm-no-state: {model: {layers: 1}}}}
@@ -103,7 +103,7 @@ gpu: # The code has about 14M tokens, so its largest scale reads it three times.
       model: {init_std: 0.02}
       pretrain: {batch: 128}
       perplexity: {characters: null, streams: 128}
-      tuning: {pretrain: {trials: 3, space: {lr: [1e-3, 2e-3, 4e-3]}}}
+      tuning: {pretrain: {trials: 3, space: {lr: [0.25, 0.5, 1]}}, relative_lr: true}
       scales:
         12M: {model: {layers: 3, width: 128, heads: 4, inner: 512}, pretrain: {steps: 3000},
               runs: {txl-prose-lstm: {model: {layers: 1}}, txl-prose-lstm-no-state: {model: {layers: 1}}}}

@@ -5,27 +5,54 @@ xlnet-code:
     {says: XLNet's memory helps to fill gaps, kind: mechanism, question: memory,
      better: k6, worse: no-memory, column: Single tokens, paper_column: RACE, paper_rows: [XLNet-Base (K=6), "- memory"]}
   memory-is-read:
-    {says: XLNet's memory helps more where only it holds the answer than on first mentions,
-     kind: mechanism, question: memory,
-     better: k6, worse: no-memory, column: Only in memory, minus: {column: First mentions}}
-  spans-help-long-gaps:
-    {says: Span prediction helps to fill long gaps, kind: mechanism, question: span,
-     better: spans, worse: k6, column: Long gaps,
-     paper_column: RACE, paper_rows: [XLNet-Base (K=6), "- span-based pred"]}
+    says: The gap in favour of XLNet's memory is higher where only it holds the answer than on first mentions
+    better: k6
+    worse: no-memory
+    column: Only in memory
+    minus: {column: First mentions}
+    kind: mechanism
+    question: memory
+    needs:
+      - {says: Without memory the model copies from its window,
+         better: no-memory, column: In the window, worse_column: Only in memory}
   spans-suit-long-gaps:
-    {says: Span prediction helps more on long gaps than on single tokens, kind: mechanism, question: span,
-     better: spans, worse: k6, column: Long gaps, minus: {column: Single tokens}}
-  partial-prediction-helps:
-    {says: Predicting one token in 6 beats predicting one in 2, kind: mechanism, question: k,
-     better: k6, worse: k2, column: Single tokens}
-  # The next two take that gap apart, as Wettig et al. 2023 do for masking.
+    says: The gap in favour of spans is higher on long gaps than on single tokens
+    better: spans
+    worse: k6
+    column: Long gaps
+    minus: {column: Single tokens}
+    remark: "each row is best trained for its own length of gap, so this says little about other tasks"
+    kind: mechanism
+    question: span
+    needs: [{says: Hiding a token's neighbours hurts, better: k6, column: Single tokens, worse_column: Long gaps}]
+  spans-help-long-gaps:
+    {says: Spans help on long gaps, kind: mechanism, question: span, better: spans, worse: k6, column: Long gaps,
+     paper_column: RACE, paper_rows: [XLNet-Base (K=6), "- span-based pred"]}
+  spans-help-single-tokens:
+    {says: Spans help on single tokens, kind: mechanism, question: span, better: spans, worse: k6, column: Single tokens}
+  # K sets both the number of targets and how much of the context is hidden. Wettig et al. 2023 part the two for masking.
   more-targets-help:
     {says: "With as much hidden, more targets help", kind: mechanism, question: k,
      better: k2, worse: k2-few, column: Single tokens}
   more-context-helps:
-    {says: "With as many targets, hiding less helps", kind: mechanism, question: k,
-     better: k12, worse: k2-few, column: Single tokens,
-     remark: the test hides one token at a time and so is more like the training of K = 12}
+    says: "With as many targets, K = 6 beats K = 2"
+    better: k6-few
+    worse: k2-few
+    column: Single tokens
+    remark: single tokens are more like the training of K = 6
+    kind: mechanism
+    question: k
+    needs:
+      - {says: Hiding a token's neighbours hurts, worse: k6-few, column: Single tokens, worse_column: Long gaps}
+  more-context-helps-long-gaps: # These are more like the training of K = 2.
+    {says: "With as many targets, K = 6 beats K = 2 on long gaps", kind: mechanism, question: k,
+     better: k6-few, worse: k2-few, column: Long gaps}
+  still-more-context-helps:
+    {says: "With as many targets, K = 12 beats K = 6", kind: mechanism, question: k,
+     better: k12, worse: k6-few, column: Single tokens}
+  partial-prediction-helps:
+    {says: "With all targets scored, K = 6 beats K = 2", kind: mechanism, question: k,
+     better: k6, worse: k2, column: Single tokens, remark: K = 2 has three times the targets}
 
 xlnet-prose: xlnet-code
 
@@ -54,11 +81,11 @@ xlnet: # Table 6
     {says: XLNet's memory helps to fill gaps, better: k6, worse: no-memory, column: Single tokens, paper_column: RACE,
      question: memory}
   spans-help-cloze:
-    {says: Span prediction helps more on long gaps than on single tokens, better: k6, worse: no-spans,
+    {says: The gap in favour of spans is higher on long gaps than on single tokens, better: k6, worse: no-spans,
      column: Long gaps, minus: {column: Single tokens}, kind: mechanism, question: span}
   bidirectional-data-helps-cloze:
     {says: Bidirectional data helps to fill gaps, better: k6, worse: no-bidirectional, column: Single tokens,
-     paper_column: MNLI-m, remark: the gaps are in forward text of which the other row reads twice as much}
+     paper_column: MNLI-m, remark: "the gaps are in forward text, of which the other row reads twice as much"}
   next-sentence-hurts-cloze:
     {says: The next-sentence loss makes gaps harder to fill, better: k6, worse: next-sentence, column: Single tokens,
      paper_column: MNLI-m}

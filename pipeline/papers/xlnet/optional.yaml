@@ -12,7 +12,8 @@ studies:
     perplexity: {characters: 2000}
     slices: # docs/slices.md
       Single tokens: {gap: [1, 1]}
-      Long gaps: {gap: [4, 5], runs: [xlnet-code, xlnet-code-spans]}
+      Long gaps: {gap: [4, 5], runs: [xlnet-code, xlnet-code-spans, xlnet-code-k2-few, xlnet-code-k6-few]}
+      In the window: {gap: [1, 1], distance: [1, 48], runs: [xlnet-code, xlnet-code-no-memory]}
       Only in memory: {gap: [1, 1], before_window: [1, 48], runs: [xlnet-code, xlnet-code-no-memory]}
       First mentions: {gap: [1, 1], before_window: [513, null], runs: [xlnet-code, xlnet-code-no-memory]}
     rows:
@@ -36,7 +37,8 @@ studies:
     perplexity: {characters: 16000}
     slices: # docs/slices.md
       Single tokens: {gap: [1, 1]}
-      Long gaps: {gap: [4, 5], runs: [xlnet-prose, xlnet-prose-spans]}
+      Long gaps: {gap: [4, 5], runs: [xlnet-prose, xlnet-prose-spans, xlnet-prose-k2-few, xlnet-prose-k6-few]}
+      In the window: {gap: [1, 1], distance: [1, 48], runs: [xlnet-prose, xlnet-prose-no-memory]}
       Only in memory: {gap: [1, 1], before_window: [1, 48], runs: [xlnet-prose, xlnet-prose-no-memory]}
       First mentions: {gap: [1, 1], before_window: [513, null], runs: [xlnet-prose, xlnet-prose-no-memory]}
     rows:

@@ -14,8 +14,8 @@ small:
   studies:
     xlnet-code:
       enabled: true
-      scales: {2M: {pretrain: {steps: 1300}}, 6M: {pretrain: {steps: 3900}}, 18M: {pretrain: {steps: 11700}}}
-    xlnet-prose: {enabled: true, pretrain: {steps: 3900}}
+      scales: {2M: {pretrain: {steps: 1320}}, 6M: {pretrain: {steps: 3960}}, 18M: {pretrain: {steps: 11880}}}
+    xlnet-prose: {enabled: true, pretrain: {steps: 3960}}
     xlnet:
       note: The paper's tasks are not run, since a trivial baseline does as well on them as a model of this size.
       corpus: {source: novels}
@@ -56,7 +56,8 @@ released: # Only two of Table 6's rows have released models, and this XLNet read
         no-bidirectional: {enabled: false}
         next-sentence: {enabled: false}
       claims:
-        xlnet-beats-bert: {enabled: true, remark: the released XLNet was pretrained on more text than BERT}
+        xlnet-beats-bert:
+          {enabled: true, column: MNLI-m, remark: the released XLNet was pretrained on more text than BERT}
   runs:
     xlnet-bert: {released: google-bert/bert-base-uncased@86b5e0934494bd15c9632b12f734a8a67f723594}
     xlnet-k6: {released: xlnet/xlnet-base-cased@ceaa69c7bc5e512b5007106a7ccbb7daf24b2c79}
@@ -68,7 +69,7 @@ released: # Only two of Table 6's rows have released models, and this XLNet read
     xlnet-next-sentence: {enabled: false}
   sweeps: {k: {enabled: false}, span: {enabled: false}, memory-xlnet: {enabled: false}}
 
-gpu: # The code has about 14M tokens. A window advances by half of its length, so the largest scale reads it twice.
+gpu: # The code has about 17M tokens. A window advances by half of its length, so the largest scale reads it twice.
   studies:
     xlnet: {enabled: false}
     xlnet-code:

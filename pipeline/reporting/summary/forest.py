@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from pipeline.reporting.claims import NOT_TESTABLE
 from pipeline.reporting.render.figures import save
 from pipeline.reporting.render.sweep_figure import GAP_UNITS
-from pipeline.reporting.summary.scoreboard import fails_holm, group_headings, headline, printed_verdict
+from pipeline.reporting.summary.scoreboard import fails_holm, group_headings, headline, printed_verdict, with_studies
 
 VERDICT_STYLES: dict[str, dict[str, Any]] = {
     "holds": {"color": "#0b5394", "marker": "o"},
@@ -27,9 +27,9 @@ LEGEND_STYLE: dict[str, Any] = {"ncols": 5, "frameon": False, "fontsize": 8, "ha
 
 def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
     """Draw every claim's gap and interval, in one panel for each paper, kind and unit."""
-    claims = claims.assign(label=_labels(claims), paper=group_headings(claims))
+    claims = claims.assign(label=_labels(with_studies(claims)), paper=group_headings(claims))
     panels = list(claims.groupby(["paper", "form"], sort=False))
-    figure = Figure(figsize=(8.5, 1.3 + 0.18 * len(claims) + 0.42 * len(panels)), layout="constrained")
+    figure = Figure(figsize=(8.5, 1.3 + 0.28 * len(claims) + 0.42 * len(panels)), layout="constrained")
     heights = [len(panel_claims) for _, panel_claims in panels]
     panel_axes = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
     for axes, ((paper, form), panel_claims) in zip(panel_axes, panels, strict=True):
@@ -67,7 +67,7 @@ def _draw_panel(axes: Axes, title: str, claims: pd.DataFrame) -> None:
         verdict = printed_verdict(claim)
         verdict_labels.append(f"{verdict}*" if fails_holm(claim) else verdict)
     positions = range(len(claims))
-    axes.set_yticks(positions, [textwrap.shorten(label, 70, placeholder=" ...") for label in claims.label])
+    axes.set_yticks(positions, [textwrap.fill(label, 62) for label in claims.label])
     verdict_axis = axes.secondary_yaxis("right")
     verdict_axis.set_yticks(positions, verdict_labels)
     for side in (axes, verdict_axis):

@@ -120,7 +120,15 @@ def gather(summary: SummaryPlan) -> Gathered:
     claims = [claim | {"position": position} for position, claim in enumerate(claims)]
     papers = list(dict.fromkeys(claim["paper"] for claim in claims))
     claims.sort(key=lambda claim: (bool(claim["control"]), papers.index(claim["paper"]), KINDS.index(claim["kind"])))
-    return Gathered(summary.profile, reports, pd.DataFrame(claims, columns=CLAIM_COLUMNS + QUESTION_COLUMNS), missing)
+    frame = pd.DataFrame(claims, columns=CLAIM_COLUMNS + QUESTION_COLUMNS)
+    return Gathered(summary.profile, reports, frame.assign(repeat=_repeats(frame)), missing)
+
+
+def _repeats(claims: pd.DataFrame) -> pd.Series:
+    """Return whether each claim repeats another study's. The one that counts has been run, if any has, with scales."""
+    ranked = claims.assign(is_run=claims.verdict != "not run")
+    ranked = ranked.sort_values(["is_run", "has_scales", "position"], ascending=[False, False, True])
+    return ranked.study != ranked.groupby(["paper", "says"]).study.transform("first")
 
 
 def _claims_of_study(plan: ReportPlan, report: Report | None) -> list[dict[str, Any]]:

@@ -101,7 +101,10 @@ def _finding(claim: Any, reports: dict[str, Report]) -> Finding:
         return Finding("stale", "Stale", f"{claim.says}.", reports.get(claim.study))
     text = f"{claim.says}."
     if claim.verdict not in WITHOUT_VERDICT:
-        text = f"{claim.says} ({gap_in_words(claim)})."
+        on_probe = f", on the probe {claim.column}" if claim.probe else ""
+        text = f"{claim.says} ({gap_in_words(claim)}{on_probe})."
+        if claim.remark:
+            text += f" Note that {claim.remark}."
     return Finding(claim.verdict, OPENING_WORDS[claim.verdict], text, reports.get(claim.study))
 
 
@@ -126,8 +129,6 @@ def _trust(claim: Any, report: Report | None, elsewhere: pd.DataFrame, with_name
         sentences.append("It does not survive Holm's correction.")
     if claim.lacks_baselines:
         sentences.append(NO_BASELINES_NOTE)
-    if claim.remark:
-        sentences.append(f"Note that {claim.remark}.")
     for other in elsewhere[(elsewhere.says == claim.says) & (elsewhere.verdict != "not run")].itertuples():
         sentences.append(f"In {other.study}, on {other.corpus}, the verdict is: {printed_verdict(other)}.")
     return " ".join(filter(None, sentences))

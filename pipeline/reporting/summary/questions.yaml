@@ -19,21 +19,21 @@ lstm:
   title: Does the Transformer beat the LSTM?
   paper: Yes. GPT-1's average score after fine-tuning is 74.7, against 69.1 for an LSTM.
   full_size: >-
-    One seed of GPT-1 takes about 11 days of an A100. Its gap is on GLUE, where a bag of words matches
-    a model of under a million parameters.
+    One seed of GPT-1 takes about 11 days of an A100, and one of its LSTM about 74 days. The paper's gap is on GLUE.
+    On its SST-2 and MNLI, a trivial baseline matches a model of under a million parameters.
 
 span:
   title: Does predicting spans help?
   paper: Yes. It raises XLNet's score on RACE from 65.95 to 66.66, and on MNLI from 85.49 to 85.63.
   full_size: >-
-    One seed of one row takes about 13 days of an A100. The scores of small models on MNLI vary by 1.6 points or more
-    between seeds, and at that spread the paper's gap would need about a thousand seeds.
+    One seed of one row takes about 13 days of an A100. On MNLI, the gap between two small models varies by
+    1.6 points or more between seeds. At that spread, the paper's gap would need about a thousand seeds.
 
 k:
   title: How many tokens should XLNet predict?
   paper: >-
-    About one in six. K = 6 and K = 7 are close, with 66.66 and 66.05 on RACE, and 85.63 and 85.84 on MNLI.
-    It reports no other K.
+    It uses one in six, and compares only K = 6 with K = 7. Neither wins: they score 66.66 and 66.05 on RACE,
+    and 85.63 and 85.84 on MNLI.
   full_size: >-
-    One seed of one row takes about 13 days of an A100. At a spread of 1.6 points between seeds,
+    One seed of one row takes about 13 days of an A100. If a gap varies by 1.6 points between seeds,
     the paper's gap on MNLI would need over 400 seeds.

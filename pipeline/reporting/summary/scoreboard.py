@@ -66,14 +66,22 @@ def group_headings(claims: pd.DataFrame) -> pd.Series:
     return headings.mask(claims.kind == "control", "Controls")
 
 
+def with_studies(claims: pd.DataFrame) -> pd.DataFrame:
+    """Return the claims, with its study's name after the words of each one that several studies make."""
+    is_shared = claims.groupby(["paper", "says"]).study.transform("nunique") > 1
+    return claims.assign(says=claims.says.mask(is_shared, claims.says + ", in " + claims.study))
+
+
 def headline(claims: pd.DataFrame) -> str:
     """Return a few sentences that count the verdicts. Each kind of claim is counted apart."""
     if claims.empty:
         return "No enabled study declares a claim."
     claims = claims.assign(verdict=claims.verdict.mask(claims.stale, "stale"))
     is_control = claims.control != ""
+    repeats = _counted(claims.repeat.sum(), "more claim repeats", "more claims repeat")
     sentences = [
-        _verdicts_sentences(claims[~is_control]),
+        _verdicts_sentences(claims[~is_control & ~claims.repeat]),
+        f"{repeats} one of these in another study." if claims.repeat.any() else "",
         _holm_sentence(claims[~is_control]),
         _controls_sentence(claims[is_control]),
     ]
@@ -104,11 +112,11 @@ def _verdicts_sentences(claims: pd.DataFrame) -> str:
 
 def _holm_sentence(claims: pd.DataFrame) -> str:
     judged = claims[~claims.verdict.isin(["not run", "stale"])]
-    is_resolved = judged.verdict.isin(RESOLVED)
+    is_resolved = judged.verdict.isin(RESOLVED) & ~judged.repeat
     num_resolved = is_resolved.sum()
     if num_resolved == 0:
         return ""
-    num_failing = sum(fails_holm(claim) for claim in judged.itertuples())
+    num_failing = sum(fails_holm(claim) for claim in judged[is_resolved].itertuples())
     resolved = _counted(num_resolved, "claim that holds or is reversed", "claims that hold or are reversed")
     surviving = _counted(num_resolved - num_failing, "survives", "survive")
     sentence = f"Of the {resolved}, {surviving} Holm's correction for multiple comparisons"
@@ -129,7 +137,7 @@ def _controls_sentence(controls: pd.DataFrame) -> str:
 
 def scoreboard(claims: pd.DataFrame) -> Table:
     """Return the table of all claims, with one grid for each paper and kind, and one for the controls."""
-    is_control = claims.control != ""
+    claims, is_control = with_studies(claims), claims.control != ""
     groups = claims[~is_control].groupby(group_headings(claims), sort=False)
     grids = [_claims_grid(heading, group) for heading, group in groups]
     if is_control.any():
