@@ -53,10 +53,10 @@ def scale(results: Results, brief: bool = False) -> str:
 
 
 def evidence(results: Results) -> str:
-    """Return one short sentence on the seeds, the sizes and the text, over all of a study's scales."""
+    """Return a phrase on the seeds, the sizes and the text, over all of a study's scales."""
     records = [at_scale.pretraining(run)[0] for at_scale in results.by_scale.values() for run in at_scale.trained]
     if not records:
-        return "The models are the released ones."
+        return "the released models"
 
     def extent(counts: list[int]) -> str:
         return " to ".join(dict.fromkeys(rounded_size(count) for count in (min(counts), max(counts))))
@@ -64,9 +64,7 @@ def evidence(results: Results) -> str:
     parameters, tokens = extent([r.parameters for r in records]), extent([r.tokens for r in records])
     kind = "pilot seed" if results.plan.pilot else "seed"
     seeds = f"{len(results.plan.seeds)} {kind}{'s' if len(results.plan.seeds) > 1 else ''}"
-    models = f"models of {parameters} parameters, trained on {tokens} tokens of {_corpus(results)}"
-    text = f"It rests on {seeds} of {models}."
-    return f"{text} The verdict is that of the largest scale." if results.scale else text
+    return f"{seeds} of models of {parameters} parameters, trained on {tokens} tokens of {_corpus(results)}"
 
 
 def _sizes(results: Results) -> str:

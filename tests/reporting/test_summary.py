@@ -143,9 +143,9 @@ def test_the_summary_opens_with_the_questions_that_its_claims_name(summarised):
     opening = (summarised / REPORTS / "README.md").read_text().partition("Of 3 claims")[0]
     assert re.findall("(?m)^## (.*)", opening) == ["Does the Transformer beat the LSTM?"]
     assert "74.7, against 69.1" in opening
-    assert "**[Reversed](gpt1/README.md):** The Transformer beats the LSTM (-10.3 [" in opening
-    assert "It rests on 3 seeds of models of 1.01k to 1.02k parameters, trained on 99 tokens of" in opening
-    assert "It has a verdict at only one scale." in opening
+    assert '**[Reversed](gpt1/README.md):** "The Transformer beats the LSTM" (-10.3 [' in opening
+    assert "gpt1 has 3 seeds of models of 1.01k to 1.02k parameters, trained on 99 tokens of" in opening
+    assert "In gpt1, there is a verdict at only one scale." in opening
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_an_open_question_says_what_stands_in_its_way(tmp_path, monkeypatch, lst
     make_results(ACCURACIES | {"lstm": lstm})
     run_stages(Path(), ["report@gpt1"])
     text = summarise()
-    assert f"**[{found}](gpt1/README.md):** The Transformer beats the LSTM" in text
+    assert f'**[{found}](gpt1/README.md):** "The Transformer beats the LSTM"' in text
     assert re.search(f'"The Transformer beats the LSTM" {left_open}', text)
 
 
@@ -178,7 +178,7 @@ def test_a_claim_that_two_studies_make_is_counted_once_and_listed_with_each_stud
 def test_a_stale_report_answers_no_question(workspace):
     edit_params(Path(), study(finetune={"clip": 2}))
     opening = summarise().partition("Of 3 claims")[0]
-    assert "**[Stale](gpt1/README.md):** The Transformer beats the LSTM.\n" in opening
+    assert '**[Stale](gpt1/README.md):** "The Transformer beats the LSTM".\n' in opening
     assert "-10.3" not in opening
 
 

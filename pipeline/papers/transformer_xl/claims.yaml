@@ -12,7 +12,7 @@ intro:
 
 txl-code:
   memory-helps:
-    says: Memory lowers perplexity
+    says: Recurrence helps
     better: full
     worse: no-memory
     column: PPL init

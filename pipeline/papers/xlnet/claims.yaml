@@ -12,9 +12,7 @@ xlnet-code:
     minus: {column: First mentions}
     kind: mechanism
     question: memory
-    needs:
-      - {says: Without memory the model copies from its window,
-         better: no-memory, column: In the window, worse_column: Only in memory}
+    needs: [{says: The model copies from its window, worse: k6, column: In the window, worse_column: First mentions}]
   spans-suit-long-gaps:
     says: The gap in favour of spans is higher on long gaps than on single tokens
     better: spans

@@ -86,7 +86,7 @@ class Page(BaseModel):
     exhibits: list[Exhibit]
     findings: list[str] = []  # If there are any, the report opens with them, its first table and its leading figures.
     leading_figures: list[str] = []
-    evidence: str = ""  # A short sentence on its seeds, sizes and text, for the summary's five questions.
+    evidence: str = ""  # A phrase on its seeds, sizes and text, for the summary's five questions.
     methods: str = ""  # A paragraph on how the study's own table was made.
 
     @classmethod

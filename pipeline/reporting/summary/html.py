@@ -12,7 +12,7 @@ from pipeline.reporting.render.pages import OTHER_FORMS, generated_by
 from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.question_figures import KEY, figure_of
-from pipeline.reporting.summary.questions import Answer
+from pipeline.reporting.summary.questions import Answer, basis_in_words
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
 from pipeline.reporting.verdict_text import claim_sentence
 
@@ -36,6 +36,7 @@ def as_html(gathered: Gathered, answers: list[Answer], released: list[Report], f
         gathered=gathered,
         answers=answers,
         answer_figures={a.name: folder / figure_of(a) for a in answers if (folder / figure_of(a)).exists()},
+        basis=basis_in_words(answers),
         figure_key=KEY,
         released=released,
         generated_by=generated_by(),

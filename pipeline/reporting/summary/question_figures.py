@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from pipeline.reporting.claims import WITHOUT_VERDICT
 from pipeline.reporting.render.figures import STYLES, save
@@ -71,7 +72,9 @@ def _draw_panel(axes: Axes, lines: dict[str, pd.DataFrame]) -> None:
     axes.set_xscale("log")
     axes.set_xlabel("training FLOPs", fontsize=8, labelpad=1)
     axes.set_ylabel(f"gap ({', '.join(units)})", fontsize=8, labelpad=1)
-    axes.xaxis.set_minor_formatter("")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=5))
+    axes.xaxis.set_major_formatter(lambda flops, _: f"{flops:.0e}".replace("e+", "e"))
+    axes.xaxis.minorticks_off()
     axes.tick_params(labelsize=7.5)
     axes.legend(loc="upper left", bbox_to_anchor=(-0.25, -0.3), frameon=False, fontsize=7, handlelength=1.5)
     axes.spines[["top", "right"]].set_visible(False)

@@ -72,20 +72,29 @@ def answers(gathered: Gathered) -> list[Answer]:
             continue
         main = _answering(named)
         leading = main.drop_duplicates("study")
-        elsewhere = named.drop(main.index)
-        trust = [_trust(claim, reports.get(claim.study), elsewhere, len(leading) > 1) for claim in leading.itertuples()]
+        others, elsewhere = main.drop(leading.index), named.drop(main.index)
+        trust = [_trust(claim, elsewhere) for claim in leading.itertuples()]
         answered.append(
             Answer(
                 name=name,
                 question=question,
                 leading=leading,
-                found=[_finding(claim, reports) for claim in leading.itertuples()],
-                also_found=[_finding(claim, reports) for claim in main.drop(leading.index).itertuples()],
+                found=[_finding(claim, reports, with_remark=False) for claim in leading.itertuples()],
+                also_found=[_finding(claim, reports, with_remark=True) for claim in others.itertuples()],
                 trust=" ".join(filter(None, trust)) or "Nothing has been measured yet.",
                 open_points=list(filter(None, map(_open_point, main.itertuples()))),
             )
         )
     return answered
+
+
+def basis_in_words(answered: list[Answer]) -> str:
+    """Return a sentence on the size of each study that gives an answer."""
+    leading = [claim for answer in answered for claim in answer.leading.itertuples() if claim.evidence]
+    sentences = [f"The study {claim.study} has {claim.evidence}." for claim in leading if not claim.stale]
+    if any(claim.has_scales for claim in leading):
+        sentences.append("A verdict is that of the largest scale.")
+    return " ".join(dict.fromkeys(sentences))
 
 
 def _answering(claims: pd.DataFrame) -> pd.DataFrame:
@@ -96,42 +105,42 @@ def _answering(claims: pd.DataFrame) -> pd.DataFrame:
     return claims.drop_duplicates("says")
 
 
-def _finding(claim: Any, reports: dict[str, Report]) -> Finding:
+def _finding(claim: Any, reports: dict[str, Report], with_remark: bool) -> Finding:
+    report = reports.get(claim.study)
     if claim.stale:
-        return Finding("stale", "Stale", f"{claim.says}.", reports.get(claim.study))
-    text = f"{claim.says}."
+        return Finding("stale", "Stale", f'"{claim.says}".', report)
+    text = f'"{claim.says}".'
     if claim.verdict not in WITHOUT_VERDICT:
         on_probe = f", on the probe {claim.column}" if claim.probe else ""
-        text = f"{claim.says} ({gap_in_words(claim)}{on_probe})."
-        if claim.remark:
+        text = f'"{claim.says}" ({gap_in_words(claim)}{on_probe}).'
+        if claim.remark and with_remark:
             text += f" Note that {claim.remark}."
-    return Finding(claim.verdict, OPENING_WORDS[claim.verdict], text, reports.get(claim.study))
+    return Finding(claim.verdict, OPENING_WORDS[claim.verdict], text, report)
 
 
-def _trust(claim: Any, report: Report | None, elsewhere: pd.DataFrame, with_name: bool) -> str:
-    """Return what a leading claim rests on, and whatever qualifies its verdict."""
-    if not report or claim.verdict == "not run":
+def _trust(claim: Any, elsewhere: pd.DataFrame) -> str:
+    """Return whatever qualifies the verdict on a leading claim."""
+    if claim.verdict == "not run":
         return ""
     if claim.stale:
         return f"The report of {claim.study} is stale."
-    sentences = [f"{claim.paper} ({claim.study}):" if with_name else "", claim.evidence]
     if claim.verdict in WITHOUT_VERDICT:
-        return " ".join(filter(None, [*sentences, f"There is no verdict: {claim.reason}."]))
-    if claim.trend in TREND_SENTENCES:
-        sentences.append(f"{TREND_SENTENCES[claim.trend]}.")
-    else:
-        sentences.append("It has a verdict at only one scale.")
+        return f"In {claim.study} there is no verdict: {claim.reason}."
+    trend = TREND_SENTENCES.get(claim.trend, "There is a verdict at only one scale")
+    sentences = [f"In {claim.study}, {trend[0].lower()}{trend[1:]}."]
     if claim.kind != "paper":
-        sentences.append("The measurement is ours, and not the paper's.")
+        sentences.append("The measurement is not the paper's.")
     if claim.preconditions:
-        sentences.append("Its precondition is met.")
+        sentences.append("The precondition is met.")
     if fails_holm(claim):
         sentences.append("It does not survive Holm's correction.")
     if claim.lacks_baselines:
         sentences.append(NO_BASELINES_NOTE)
+    if claim.remark:
+        sentences.append(f"Note that {claim.remark}.")
     for other in elsewhere[(elsewhere.says == claim.says) & (elsewhere.verdict != "not run")].itertuples():
-        sentences.append(f"In {other.study}, on {other.corpus}, the verdict is: {printed_verdict(other)}.")
-    return " ".join(filter(None, sentences))
+        sentences.append(f"On {other.corpus} ({other.study}): {printed_verdict(other)}.")
+    return " ".join(sentences)
 
 
 def _open_point(claim: Any) -> str:

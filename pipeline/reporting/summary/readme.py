@@ -9,7 +9,7 @@ from pipeline.reporting.render.table import Entry, markdown, markdown_text
 from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.question_figures import ALL_QUESTIONS
-from pipeline.reporting.summary.questions import Answer, Finding
+from pipeline.reporting.summary.questions import Answer, Finding, basis_in_words
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
 
 
@@ -48,6 +48,8 @@ def _heading(report: Report) -> str:
 
 
 def _question_blocks(answers: list[Answer], has_figure: bool) -> Iterator[str]:
+    if basis := basis_in_words(answers):
+        yield f"{markdown_text(basis)}\n"
     if has_figure:
         yield f"![Each question's gap against compute](summary/{ALL_QUESTIONS}.png)\n"
     for answer in answers:
