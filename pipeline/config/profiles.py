@@ -112,6 +112,6 @@ def _changes_of_paper(below: Profile, folder: PaperFolder, profile_name: str) ->
         if name in below.runs and below.runs[name].study in present:
             changes["runs"][name] = run.model_dump(exclude_unset=True)
     for name, sweep in profile.sweeps.items():
-        if name in below.sweeps and below.sweeps[name].study in present:
+        if name in below.sweeps and {below.sweeps[name].study, sweep.study or below.sweeps[name].study} <= present:
             changes["sweeps"][name] = sweep.model_dump(exclude_unset=True)
     return changes

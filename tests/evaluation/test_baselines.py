@@ -181,9 +181,8 @@ def test_an_extraction_column_gets_the_quotes_score_in_its_own_metric(name, expe
 def test_the_quote_is_withheld_where_training_shows_that_little_overlap_means_no_answer():
     passage = "one two three four five six seven eight"
     answerable, unanswerable = question(passage, "three five", "four"), Example(passage, -1, second="nine ten")
-    quote, abstention = quotes_by_overlap([answerable, unanswerable, answerable], [answerable, unanswerable])
-    assert abstention == ""
-    assert [quote] == quotes_by_overlap([answerable], [answerable]) != [""]
+    assert quotes_by_overlap([answerable, unanswerable, answerable], [answerable, unanswerable]) == ["four", ""]
+    assert quotes_by_overlap([answerable], [unanswerable]) != [""]
 
 
 @pytest.mark.parametrize("pairs_at_once", [50, 10**6])

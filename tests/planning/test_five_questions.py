@@ -9,6 +9,7 @@ import pytest
 from pipeline.config.papers import paper_folders, read
 from pipeline.config.plans import ReportPlan
 from pipeline.config.window import targets_per_half
+from pipeline.planning.sweeps import point_of
 from pipeline.reporting.summary.questions import QUESTIONS, Questions
 from pipeline.workspace import create
 from tests.profiles import packaged, plans_of
@@ -85,3 +86,15 @@ def test_the_costs_that_are_quoted_are_the_estimated_ones(tmp_path):
         assert f"about {hours['xlnet-k6'] / 24:.0f} days" in TEXTS[question].full_size
     for name in ("gpt1-transformer", "gpt1-lstm"):
         assert f"about {hours[name] / 24:.0f} days" in TEXTS["lstm"].full_size
+
+
+def test_under_small_the_sweep_of_k_and_table_1_train_no_model_of_their_own():
+    plans = packaged("small")[1].graph.plans
+
+    def trained(plan):
+        return plan.model, plan.pretrain
+
+    of_rows = [trained(plans[f"pretrain@xlnet-code-{row}"]) for row in ("k2-few", "k6-few", "k12")]
+    assert [trained(point_of(plans["sweep@k"], changes).pretraining) for changes in plans["sweep@k"].points] == of_rows
+    for ours, of_table_6 in (("xlnet-vs-bert-bert", "xlnet-bert"), ("xlnet-vs-bert-xlnet", "xlnet-k6")):
+        assert trained(plans[f"pretrain@{ours}"]) == trained(plans[f"pretrain@{of_table_6}"])

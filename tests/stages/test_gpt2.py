@@ -46,7 +46,7 @@ def export_random_model(folder, family="gpt2", tokenizer="lower"):
 def smoke(tmp_path_factory):
     folder = tmp_path_factory.mktemp("smoke")
     study = MADE_UP_DATA | EVERY_TASK | {"rows": {"released": {"enabled": True}}}
-    study["claims"] = {"on-lambada": {"better": "medium", "worse": "small", "column": "LAMBADA PPL"}}
+    study["claims"] = {"xl-beats-large-last-word": {"better": "xl", "worse": "large", "column": "LAMBADA PPL"}}
     study["prompting"] = {"first": {"natural-questions": 3}}
     runs = {f"gpt2-{size}": {"model": {"layers": 1}} for size in ("medium", "large", "xl")}
     runs["gpt2-released"] = {"enabled": True, "released": export_random_model(folder)}

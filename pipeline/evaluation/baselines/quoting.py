@@ -41,6 +41,7 @@ def _quote(example: Example, length: int) -> tuple[str, int]:
     if len(words) <= length:
         return " ".join(words), 0
     is_in_question = np.pad([int(word in question) for word in words], REACH)
-    overlaps = np.correlate(is_in_question, [1] * REACH + [-1] * length + [1] * REACH)
+    rising = list(range(1, REACH + 1))  # A nearer word counts for more.
+    overlaps = np.correlate(is_in_question, rising + [-REACH] * length + rising[::-1])
     start = int(overlaps.argmax())
     return " ".join(words[start : start + length]), int(overlaps[start])

@@ -71,14 +71,14 @@ runs:
   xlnet-code-no-memory: {study: xlnet-code, model: {memory: 0}}
   xlnet-code-spans: {study: xlnet-code, pretrain: {span: 5}}
   xlnet-code-k2: {study: xlnet-code, pretrain: {k: 2}}
-  xlnet-code-k12: {study: xlnet-code, pretrain: {k: 12}}
+  xlnet-code-k12: {study: xlnet-code, pretrain: {k: 12, scored_targets: 8}} # which are all of its targets
   xlnet-code-k2-few: {study: xlnet-code, pretrain: {k: 2, scored_targets: 8}}
   xlnet-code-k6-few: {study: xlnet-code, pretrain: {scored_targets: 8}}
   xlnet-prose: {study: xlnet-prose}
   xlnet-prose-no-memory: {study: xlnet-prose, model: {memory: 0}}
   xlnet-prose-spans: {study: xlnet-prose, pretrain: {span: 5}}
   xlnet-prose-k2: {study: xlnet-prose, pretrain: {k: 2}}
-  xlnet-prose-k12: {study: xlnet-prose, pretrain: {k: 12}}
+  xlnet-prose-k12: {study: xlnet-prose, pretrain: {k: 12, scored_targets: 8}} # which are all of its targets
   xlnet-prose-k2-few: {study: xlnet-prose, pretrain: {k: 2, scored_targets: 8}}
   xlnet-prose-k6-few: {study: xlnet-prose, pretrain: {scored_targets: 8}}
   xlnet-vs-bert-bert:

@@ -15,30 +15,38 @@ small:
     xlnet-code:
       enabled: true
       scales: {2M: {pretrain: {steps: 1320}}, 6M: {pretrain: {steps: 3960}}, 18M: {pretrain: {steps: 11880}}}
-    xlnet-prose: {enabled: true, pretrain: {steps: 3960}}
+    xlnet-prose: # With 6M tokens of prose, a bigram model fills gaps better.
+      {enabled: true, pretrain: {steps: 11880}, rows: {k12: {enabled: false}, k6-few: {enabled: false}}}
     xlnet:
       note: The paper's tasks are not run, since a trivial baseline does as well on them as a model of this size.
-      corpus: {source: novels}
-      tokenizer: {vocabulary: 2048}
-      pretrain: {steps: 2000, valid_batches: 64}
-      tuning: {pretrain: {trials: 3, space: {lr: [2e-3, 4e-3, 8e-3]}}}
-      perplexity: {characters: 8000}
+      corpus: {source: python-code, held_out: 0.06}
+      tokenizer: {vocabulary: 2048, normalise: none}
+      model: {memory: 64, width: 96, inner: 384}
+      pretrain: {steps: 6700, batch: 16, length: 84, lr: 3e-3, valid_batches: 64}
+      perplexity: {characters: 2000}
+      slices: {Long gaps: {gap: [4, 5]}}
       tasks: []
       attention_maps: []
-    xlnet-vs-bert:
+    xlnet-vs-bert: # Its two models are rows of Table 6, so they are not trained again.
       enabled: true
       note: The paper's tasks are not run, since a trivial baseline does as well on them as a model of this size.
-      tokenizer: {vocabulary: 2048}
-      model: {memory: 64, layers: 2, width: 64, inner: 256, init_std: 0.1}
-      pretrain: {steps: 4000, length: 84, warmup: 0.1, cut: word, word_starts: false, valid_batches: 64}
-      tuning: {pretrain: {trials: 3, space: {lr: [2e-3, 4e-3, 8e-3]}}}
-      perplexity: {characters: 8000}
+      corpus: {source: python-code, held_out: 0.06}
+      tokenizer: {vocabulary: 2048, normalise: none}
+      model: {memory: 64, layers: 2, width: 96, inner: 384, init_std: 0.1}
+      pretrain: {steps: 6700, length: 84, lr: 3e-3, cut: word, word_starts: false, valid_batches: 64}
+      perplexity: {characters: 2000}
       slices: {Single tokens: {gap: [1, 1]}, Long gaps: {gap: [4, 5]}}
       tasks: []
       optional_tasks: []
       claims: {xlnet-beats-bert: {enabled: false}} # Either length of gap is nearer to the training of one row.
   runs:
+    xlnet-prose-k12: {enabled: false}
+    xlnet-prose-k6-few: {enabled: false}
     xlnet-vs-bert-bert: {pretrain: {k: 6}}
+  sweeps: # Most of their points are rows of xlnet-code.
+    k: {study: xlnet-code, run: xlnet-code, grid: {pretrain: {k: [2, 6, 12], scored_targets: [8]}}}
+    span: {study: xlnet-code, run: xlnet-code, grid: {pretrain: {span: [1, 2, 5]}}, paper_column: ""}
+    memory-xlnet: {study: xlnet-code, run: xlnet-code, grid: {model: {memory: [0, 16, 48]}}, paper_column: ""}
 
 released: # Only two of Table 6's rows have released models, and this XLNet read more text than that of the table.
   studies:
