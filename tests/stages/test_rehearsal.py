@@ -60,10 +60,11 @@ def test_a_profile_is_rehearsed_with_its_real_data_and_shapes_and_one_seed(profi
         elif isinstance(plan, PretrainPlan | EvaluatePlan):
             assert plan.seeds == other.seeds[:1]
             assert (plan.tuning and plan.tuning.trials) == (other.tuning and 1)
-            may_differ = {"profile", "seeds", "tuning"}
+            may_differ = {"profile", "seeds", "tuning", "smaller"}
             if rehearsed.profile.runs[plan.run].released:  # It brings its own shape.
                 may_differ |= {"model", "pretrain", "trained_length"}
-            assert plan.model_dump(exclude=may_differ) == other.model_dump(exclude=may_differ)
+            for ours, theirs in zip([*plan.smaller, plan], [*other.smaller, other], strict=True):
+                assert ours.model_dump(exclude=may_differ) == theirs.model_dump(exclude=may_differ)
         elif isinstance(plan, TasksPlan) or stage.startswith(("download", "tokenize")):
             assert plan.model_copy(update={"profile": profile}) == other
     for name, study in rehearsed.profile.studies.items():
