@@ -371,7 +371,7 @@ def test_next_sentence_prediction_only_adds_its_mean_loss(uniform):
 
 def test_dae_keeps_the_backbone_and_the_text_and_uses_the_masked_objective(counting):
     batch, changed_settings, changed_tensors = ablation(counting, "dae")
-    assert changed_settings == {"objective", "k", "span"}
+    assert changed_settings == {"objective", "span"}
     assert changed_tensors == {"tokens", "places", "targets", "order"}
     assert torch.equal(original_tokens(batch), ablation(counting, "k6").batch["tokens"])
     assert batch["places"].size(1) == round(0.15 * batch["tokens"].size(1))

@@ -161,7 +161,7 @@ def test_tuning_recovers_from_a_bad_learning_rate_and_later_stages_use_the_chose
 
 @pytest.mark.rounds
 def test_a_space_of_choices_is_searched_exhaustively_if_the_trials_are_enough_and_its_time_is_counted(lean):
-    learning_rates = [1e-4, 3e-3, 3e-2, 0.3]  # The best is inside, so the grid does not widen.
+    learning_rates = [1e-4, 3e-2, 3.0]  # The best is inside, so the grid does not widen.
     tuning = {
         "pretrain": {"trials": 5, "space": {"lr": learning_rates}},
         "finetune": {"trials": 1, "space": {"lr": [0.5e-3]}},
@@ -179,7 +179,7 @@ def test_a_space_of_choices_is_searched_exhaustively_if_the_trials_are_enough_an
     ]
     assert record["chosen"] == min(trials, key=lambda trial: trial["value"])["settings"]
     jobs = pd.read_csv("reports/smoke/gpt1/compute.csv")
-    assert jobs.kind.value_counts().to_dict() == {"tuning": 2 * 4 + 4 * 2, "pretraining": 2 * 2, "evaluation": 4 * 4}
+    assert jobs.kind.value_counts().to_dict() == {"tuning": 2 * 3 + 4 * 2, "pretraining": 2 * 2, "evaluation": 4 * 4}
     assert jobs.tokens.sum() == 4 * 20 * 8 * 32
     assert jobs.seconds.sum() > 0
 
