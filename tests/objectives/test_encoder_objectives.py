@@ -374,7 +374,7 @@ def test_dae_keeps_the_backbone_and_the_text_and_uses_the_masked_objective(count
     assert changed_settings == {"objective", "span"}
     assert changed_tensors == {"tokens", "places", "targets", "order"}
     assert torch.equal(original_tokens(batch), ablation(counting, "k6").batch["tokens"])
-    assert batch["places"].size(1) == round(0.15 * batch["tokens"].size(1))
+    assert batch["places"].shape == ablation(counting, "k6").batch["places"].shape
     assert (batch["tokens"] == MASK).any()
 
 
