@@ -9,9 +9,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from pipeline.reporting.render.pages import OTHER_FORMS, generated_by
+from pipeline.reporting.render.scale_figure import KEY
 from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
-from pipeline.reporting.summary.question_figures import KEY, figure_of
+from pipeline.reporting.summary.question_figures import figure_of
 from pipeline.reporting.summary.questions import Answer, basis_in_words
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
 from pipeline.reporting.verdict_text import claim_sentence

@@ -9,18 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from pipeline.reporting.claims import WITHOUT_VERDICT
 from pipeline.reporting.render.figures import STYLES, save
 from pipeline.reporting.render.fonts import set_fonts
+from pipeline.reporting.render.scale_figure import KEY, draw_gaps
 from pipeline.reporting.render.sweep_figure import GAP_UNITS
 from pipeline.reporting.render.table import read_csv
-from pipeline.reporting.scales import RESOLVED
 from pipeline.reporting.summary.questions import Answer
 
 ALL_QUESTIONS = "questions"  # the stem of the figure that has every question
-KEY = (
-    "A gap above 0 favours the claim. Bars are 95% intervals. An open circle is unresolved, and a cross has no verdict."
-)
 UNITS = GAP_UNITS | {"perplexity": "nats"}  # the logarithm of a ratio of perplexities is a difference in nats
 PANEL_INCHES = (2.7, 2.2)
 
@@ -62,12 +58,7 @@ def _draw_panel(axes: Axes, lines: dict[str, pd.DataFrame]) -> None:
     axes.axhline(0, color="0.4", linewidth=0.8)
     for (says, points), (colour, _, dashes) in zip(lines.items(), cycle(STYLES)):
         label = textwrap.fill(says, 42)
-        axes.plot(points.flops, points.difference, color=colour, linestyle=dashes, linewidth=1, label=label)
-        axes.vlines(points.flops, points.low, points.high, color=colour)
-        for point in points.itertuples():
-            marker = "x" if point.verdict in WITHOUT_VERDICT else "o"
-            face = colour if point.verdict in RESOLVED else "white"
-            axes.plot(point.flops, point.difference, marker, color=colour, markerfacecolor=face, markersize=4.5)
+        draw_gaps(axes, list(points.flops), list(points.itertuples()), colour, linestyle=dashes, label=label)
     units = dict.fromkeys(points.unit.iloc[0] for points in lines.values())
     axes.set_xscale("log")
     axes.set_xlabel("training FLOPs", fontsize=8, labelpad=1)

@@ -27,6 +27,7 @@ OPENING_WORDS = {
     "withheld": "No verdict",
     NOT_TESTABLE: "Not testable at this scale",
     "not run": "Not run",
+    "stale": "Stale",
 }
 
 
@@ -45,9 +46,12 @@ class Finding:
     """One claim's verdict as a sentence."""
 
     verdict: str
-    opening: str  # the verdict in a word or two
     text: str
     report: Report | None
+
+    @property
+    def opening(self) -> str:
+        return OPENING_WORDS[self.verdict]
 
 
 @dataclass(frozen=True)
@@ -107,15 +111,15 @@ def _answering(claims: pd.DataFrame) -> pd.DataFrame:
 
 def _finding(claim: Any, reports: dict[str, Report], with_remark: bool) -> Finding:
     report = reports.get(claim.study)
-    if claim.stale:
-        return Finding("stale", "Stale", f'"{claim.says}".', report)
     text = f'"{claim.says}".'
+    if claim.stale:
+        return Finding("stale", text, report)
     if claim.verdict not in WITHOUT_VERDICT:
         on_probe = f", on the probe {claim.column}" if claim.probe else ""
         text = f'"{claim.says}" ({gap_in_words(claim)}{on_probe}).'
         if claim.remark and with_remark:
             text += f" Note that {claim.remark}."
-    return Finding(claim.verdict, OPENING_WORDS[claim.verdict], text, report)
+    return Finding(claim.verdict, text, report)
 
 
 def _trust(claim: Any, elsewhere: pd.DataFrame) -> str:
