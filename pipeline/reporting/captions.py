@@ -53,8 +53,9 @@ def scale(results: Results, brief: bool = False) -> str:
 
 
 def evidence(results: Results) -> str:
-    """Return a phrase on the seeds, the sizes and the text, over all of a study's scales."""
-    records = [at_scale.pretraining(run)[0] for at_scale in results.by_scale.values() for run in at_scale.trained]
+    """Return a phrase on the finished seeds, the sizes and the text, over all of a study's scales."""
+    by_run = [at_scale.pretraining(run) for at_scale in results.by_scale.values() for run in at_scale.trained]
+    records = [of_seeds[0] for of_seeds in by_run]
     if not records:
         return "the released models"
 
@@ -63,7 +64,8 @@ def evidence(results: Results) -> str:
 
     parameters, tokens = extent([r.parameters for r in records]), extent([r.tokens for r in records])
     kind = "pilot seed" if results.plan.pilot else "seed"
-    seeds = f"{len(results.plan.seeds)} {kind}{'s' if len(results.plan.seeds) > 1 else ''}"
+    finished = [len(of_seeds) for of_seeds in by_run]
+    seeds = f"{extent(finished)} {kind}{'s' if max(finished) > 1 else ''}"
     return f"{seeds} of models of {parameters} parameters, trained on {tokens} tokens of {_corpus(results)}"
 
 

@@ -14,7 +14,7 @@ from pipeline.reporting.render.latex import latex
 from pipeline.reporting.render.pages import Page
 from pipeline.reporting.summary.scoreboard import headline
 from tests.helpers import ROOT, compile_latex, edit_params, git, needs_latex, run_stages, study, write_params
-from tests.results import FULL, make_results
+from tests.results import FULL, RESULTS, make_results
 
 REPORTS = Path("reports/smoke")
 ACCURACIES = {"full": [80, 81, 82], "no-pretraining": [60, 60, 62], "lstm": [90, 92, 92], "no-aux-lm": [81, 78, 80]}
@@ -137,6 +137,14 @@ def test_the_headline_corrects_over_all_studies_too_and_counts_each_kind_of_clai
 def test_a_control_shows_its_remark(workspace):
     edit_params(Path(), {"studies": {"txl-planted": {"claims": {"finds-planted-dependency": {"remark": "by design"}}}}})
     assert re.search(r"Recurrence finds a planted dependency .*\| by design +\|", summarise())
+
+
+def test_the_answers_count_the_seeds_that_finished(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_results(ACCURACIES)
+    shutil.rmtree(RESULTS / "gpt1-lstm/seed-3")
+    run_stages(Path(), ["report@gpt1"])
+    assert "gpt1 has 2 to 3 seeds of models of" in summarise()
 
 
 def test_the_summary_opens_with_the_questions_that_its_claims_name(summarised):

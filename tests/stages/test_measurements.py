@@ -12,7 +12,7 @@ import pytest
 from pipeline.common.errors import UserError
 from pipeline.planning import stage_plans
 from pipeline.workspace import create
-from tests.helpers import ROOT, edit_params, git, jobs_done, run_stages, run_study, write_made_up_corpus
+from tests.helpers import ROOT, compile_latex, edit_params, git, jobs_done, run_stages, run_study, write_made_up_corpus
 from tests.samples import zero_shot_data
 from tests.saving import save
 from tests.seeds import run, seed_folder
@@ -315,3 +315,7 @@ def test_the_committed_measurements_give_the_committed_tables_with_no_work_and_n
     for path, content in tables().items():
         if path.suffix == ".csv" or path.name == "README.md":  # The other forms are not committed.
             assert content.decode() == git(ROOT, "show", f"HEAD:{path.as_posix()}"), path
+    if shutil.which("pdflatex"):  # test_summary.py compiles the studies' own tables
+        summaries = sorted(Path("reports").glob("*/summary/*.tex"))
+        assert summaries
+        compile_latex(tmp_path, r"\sloppy " + r"\clearpage ".join(path.read_text() for path in summaries))

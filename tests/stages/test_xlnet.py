@@ -43,6 +43,14 @@ def read_predictions(folder, run, row, task):
     ]
 
 
+def single_token_totals(folder, row):
+    """Return the loss and the number of one row's single-token gaps, as [seeds, documents, 2]."""
+    paths = sorted((folder / RESULTS / f"xlnet-{row}").glob("seed-*/**/totals.parquet"))
+    return np.stack(
+        [pd.read_parquet(path).query("slice == 0").groupby("group")[["nll", "units"]].sum() for path in paths]
+    )
+
+
 def test_the_table_has_the_papers_eight_rows_and_the_probes(smoke):
     with chdir(smoke):
         results = api.results("smoke")
@@ -78,6 +86,9 @@ def test_cells_medians_and_gaps_follow_from_the_stored_predictions(smoke):
     claim = pd.read_csv(smoke / REPORT / "claims.csv").set_index("claim").loc["memory-helps-cloze"]
     single = cells.value.xs("Single tokens", level="column")
     assert claim.difference == pytest.approx(single["'- memory"] - single[K6], abs=2e-5)
+    base, no_memory = single_token_totals(smoke, "k6"), single_token_totals(smoke, "no-memory")
+    expected = api.compare(base, no_memory, metric=lambda totals: -totals[:, 0].sum() / totals[:, 1].sum())
+    assert [claim.difference, claim.low] == pytest.approx([expected.difference, expected.low], rel=1e-3, abs=1e-7)
     assert claim.verdict == "withheld"
     assert "+1.11 on RACE" in (smoke / REPORT / "claims.md").read_text()
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from pipeline.data.tasks.answers import answer_scores, best_threshold, normalised_words
 from pipeline.data.tasks.examples import Example
-from pipeline.evaluation.baselines import BASELINE_PREFIX
+from pipeline.evaluation.baselines import BASELINE_PREFIX, WORD_OVERLAP
 
-WORD_OVERLAP = "word overlap"
 REACH = 5  # how many words on each side of a span are compared with the question
 
 

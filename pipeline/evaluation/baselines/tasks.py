@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from pipeline.config.catalogue.entries import Task
 from pipeline.data.corpora.own_text import WORD
 from pipeline.data.tasks.examples import Example
-from pipeline.evaluation.baselines import BASELINE_PREFIX
+from pipeline.evaluation.baselines import BASELINE_PREFIX, WORD_OVERLAP
 
 Features = Callable[[list[Example]], sparse.csr_matrix]
 
@@ -22,7 +22,7 @@ def baseline_predictions(task: Task, train: list[Example], test: list[Example]) 
     else:
         features: dict[str, Features] = {"bag of words": _both_texts}
         if task.kind != "classification":
-            features |= {"hypothesis only": _second_text, "word overlap": _overlap_of_texts}
+            features |= {"hypothesis only": _second_text, WORD_OVERLAP: _overlap_of_texts}
         predictions = {name: _fit_and_predict(task, of, train, test) for name, of in features.items()}
     return {BASELINE_PREFIX + name: np.asarray(values, float) for name, values in predictions.items()}
 
@@ -74,7 +74,7 @@ def _for_choices(train: list[Example], test: list[Example]) -> dict[str, np.ndar
     scores = {
         "bag of words": _ridge(_bags_of_words(train_choices), np.array(is_right, float), _bags_of_words(choices)),
         "longest option": np.array([len(choice) for choice in choices]),
-        "word overlap": _cosines(choices, passages)[:, 0],
+        WORD_OVERLAP: _cosines(choices, passages)[:, 0],
     }
     ends = np.cumsum([len(example.choices) for example in test])[:-1]
     return {name: np.array([part.argmax() for part in np.split(values, ends)]) for name, values in scores.items()}

@@ -9,7 +9,8 @@ from pipeline.config.plans import EvaluatePlan, EvalUnit
 from pipeline.config.settings import FinetuneConfig
 from pipeline.config.sizes import DataSizes
 from pipeline.evaluation.base import Cost
-from pipeline.evaluation.baselines.quoting import WORD_OVERLAP, column_of_scores
+from pipeline.evaluation.baselines import WORD_OVERLAP
+from pipeline.evaluation.baselines.quoting import column_of_scores
 from pipeline.evaluation.cells import Cell
 from pipeline.evaluation.finetuning.evaluator import Finetuning
 from pipeline.evaluation.measurement import scores_of

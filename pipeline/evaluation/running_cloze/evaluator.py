@@ -11,7 +11,7 @@ from pipeline.config.sizes import DataSizes
 from pipeline.config.window import reuse_length
 from pipeline.evaluation.base import Cost, JobRequest
 from pipeline.evaluation.running_cloze.gaps import CLOSING_TOKENS, GAPS_PER_WINDOW
-from pipeline.evaluation.slices.base import SliceEvaluator, ends_of, range_in_words, rare_in_words
+from pipeline.evaluation.slices.base import SliceEvaluator, ends_of, last_occurred, range_in_words, rare_in_words
 
 
 class RunningCloze(SliceEvaluator):
@@ -49,18 +49,11 @@ class RunningCloze(SliceEvaluator):
     def in_words(self, chosen: Slice) -> str:
         assert chosen.gap
         gaps = f"gaps of length {range_in_words(chosen.gap)}"
+        start = f"that start with a token{rare_in_words(chosen)} which"
         if chosen.distance:
-            never = "" if chosen.distance[1] else ", or never"
-            gaps += (
-                f" that start with a token{rare_in_words(chosen)} which last occurred "
-                f"{range_in_words(chosen.distance)} tokens earlier{never}"
-            )
+            gaps += f" {start} {last_occurred(chosen.distance, 'earlier')}"
         if chosen.before_window:
-            never = "" if chosen.before_window[1] else ", or never"
-            gaps += (
-                f" that start with a token{rare_in_words(chosen)} which is nowhere else in the window "
-                f"and last occurred {range_in_words(chosen.before_window)} tokens before it{never}"
-            )
+            gaps += f" {start} is nowhere else in the window and {last_occurred(chosen.before_window, 'before it')}"
         return f"{gaps}, filled from the left in the windows of training, with the row's own memory"
 
 

@@ -123,6 +123,11 @@ def rare_in_words(chosen: Slice) -> str:
     return f" outside the {chosen.common} commonest" if chosen.common else ""
 
 
+def last_occurred(distance: Bounds, direction: str) -> str:
+    """Return a phrase such as "last occurred 9 or more tokens earlier, or never"."""
+    return f"last occurred {range_in_words(distance)} tokens {direction}{'' if distance[1] else ', or never'}"
+
+
 def range_in_words(bounds: Bounds) -> str:
     least, most = bounds
     if most is None:

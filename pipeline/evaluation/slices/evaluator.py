@@ -14,7 +14,7 @@ from pipeline.evaluation.base import Cost, JobRequest
 from pipeline.evaluation.cells import Cell
 from pipeline.evaluation.perplexity.evaluator import share_of_window
 from pipeline.evaluation.results import Results
-from pipeline.evaluation.slices.base import SliceEvaluator, ends_of, range_in_words, rare_in_words
+from pipeline.evaluation.slices.base import SliceEvaluator, ends_of, last_occurred, range_in_words, rare_in_words
 from pipeline.jobs.store import non_default_settings
 
 
@@ -69,8 +69,7 @@ class Slices(SliceEvaluator):
     def in_words(self, chosen: Slice) -> str:
         tokens = "all tokens"
         if chosen.distance:
-            last_seen = f"{range_in_words(chosen.distance)} tokens earlier{'' if chosen.distance[1] else ', or never'}"
-            tokens = f"tokens{rare_in_words(chosen)} that last occurred {last_seen}"
+            tokens = f"tokens{rare_in_words(chosen)} that {last_occurred(chosen.distance, 'earlier')}"
         if chosen.context:
             return f"{tokens}, each with {range_in_words(chosen.context)} tokens of context and no memory"
         if chosen.position:
