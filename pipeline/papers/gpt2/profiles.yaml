@@ -24,6 +24,7 @@ small:
 released:
   studies:
     gpt2:
+      note: The paper's stride is not published, and overlapping windows would lower PTB's perplexity (docs/gpt2.md).
       perplexity: {enabled: false}
       tasks: [lambada, wikitext-103, ptb, wsc273]
       prompting: {shards: {lambada: 10, wikitext-103: 6}}
