@@ -7,6 +7,7 @@ smoke: # every stage for a few steps, for the tests; its numbers mean nothing
 
 small: # the five questions at three scales, and the papers' tables, for a CPU
   seeds: 4
+  compute: {precision: float32} # so that the seeds of a CPU and a GPU can share a table
 
 released: # the papers' own weights at full size, with no pretraining
   seeds: 3

@@ -4,8 +4,8 @@ The text is read in the windows of pretraining, as `text SEP CLS`. Each window's
 model has one, and a gap lies in the second half. The first half never sees the second, so no gap changes the memory.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +32,8 @@ from pipeline.models.attention_inputs import Memory
 from pipeline.models.encoder import Encoder, EncoderInput
 from pipeline.models.weights import load_model
 from pipeline.training.devices import prepare_device
+
+GPU_BATCH_TOKENS = 16384
 
 
 class Query(NamedTuple):
@@ -63,20 +65,31 @@ def running_cloze(
     valid, test = TextStream.of(tokenizer, read_held_out(data / "valid.parquet")), TextStream.of(tokenizer, excerpts)
     bigram = TwoSidedBigram(text_read(training_text, record, seed), len(training_text.counts), valid)
     text_length, reuse = config.length - CLOSING_TOKENS, reuse_length(config)
+    gaps_of_slices = [list(gaps_by_window(chosen, test, valid, text_length, reuse)) for chosen in slices]
+
+    # All slices share one pass over the text, since each window's memory needs that of the window before.
+    windows = list(zip(*gaps_of_slices, strict=True))
+    losses = gap_losses(network, config, test, [list(chain(*window)) for window in windows], context.send)
+    slice_of_token = np.array([index for window in windows for index, gaps in enumerate(window) for _ in chain(*gaps)])
+
     totals = []
-    for index, chosen in enumerate(slices):
-        context.send(ProgressUpdate(index, len(slices)))
-        gaps = list(gaps_by_window(chosen, test, valid, text_length, reuse))
+    for index, (chosen, gaps) in enumerate(zip(slices, gaps_of_slices, strict=True)):
         positions, sees_next = hidden_tokens(gaps, window_starts(test, text_length, reuse), text_length)
         groups = test.groups[np.searchsorted(test.scored, positions)]
         of_bigram = bigram.losses(test.tokens, positions, sees_next)
-        table = slice_totals(chosen, groups, gap_losses(network, config, test, gaps), of_bigram, len(excerpts))
+        table = slice_totals(chosen, groups, losses[slice_of_token == index], of_bigram, len(excerpts))
         totals.append(table.assign(slice=index))
     pd.concat(totals).to_parquet(folder / "totals.parquet", index=False)
 
 
 @torch.no_grad()
-def gap_losses(model: Encoder, config: PretrainConfig, test: TextStream, gaps: list[list[range]]) -> np.ndarray:
+def gap_losses(
+    model: Encoder,
+    config: PretrainConfig,
+    test: TextStream,
+    gaps: list[list[range]],
+    send: Callable[[ProgressUpdate], None] = lambda update: None,
+) -> np.ndarray:
     """Return the loss of every token of each window's gaps. A gap is filled from the left, with its rest hidden."""
     stream = torch.as_tensor(test.tokens, device=model.device)
     starts = window_starts(test, config.length - CLOSING_TOKENS, reuse_length(config))
@@ -87,9 +100,12 @@ def gap_losses(model: Encoder, config: PretrainConfig, test: TextStream, gaps: l
         for gap in of_window
         for position in gap
     )
+    num_queries = sum(len(gap) for of_window in gaps for gap in of_window)
+    batch_tokens = GPU_BATCH_TOKENS if stream.is_cuda else BATCH_TOKENS
     losses: list[float] = []
-    while batch := list(islice(queries, max(1, BATCH_TOKENS // config.length))):
+    while batch := list(islice(queries, max(1, batch_tokens // config.length))):
         losses += _score(model, config, stream, batch)
+        send(ProgressUpdate(len(losses), num_queries))
     return np.array(losses)
 
 
