@@ -76,16 +76,17 @@ class Recorder(pl.Callback):
         """Return the mean loss per held-out target. Each rank scores its own micro-batches."""
         module = self.module
         memories: dict[int, Memory] = {index: [] for index in module.local_indices}  # apart from those of training
-        total_loss = 0.0
+        losses = []
         num_targets = 0
         module.eval()
         for batch in self.held_out_batches:
             for index, micro_batch in module.local_micro_batches(batch).items():
                 loss, memories[index] = module.loss(micro_batch, memories[index])
-                total_loss += float(loss)
+                losses.append(loss)
             num_targets += count_targets(batch)
         module.train()
         require(num_targets, "pretrain.valid_batches", "holds no masked token to score. Raise it.")
+        total_loss = sum(torch.stack(losses).tolist())  # this waits for a GPU only once
         return sum(ranks.all_gather_object(total_loss)) / num_targets
 
     def _record(self, update: ProgressUpdate) -> None:
