@@ -4,6 +4,7 @@ Such a pass is a few hundred kernels, and Python takes far longer to launch each
 A graph holds the same kernels and draws the same dropout masks, but is launched in one call.
 """
 
+import gc
 from functools import cache
 from typing import Any
 
@@ -71,6 +72,7 @@ class CapturedLoss:
             is_small = self._warm_up()
         torch.cuda.current_stream(device).wait_stream(stream)
         if is_small:
+            gc.collect()  # an earlier run's graph must not be freed during the capture
             with torch.cuda.graph(self.graph, stream=stream):
                 self._run()
         return is_small
@@ -107,7 +109,7 @@ class CapturedLoss:
     def __call__(self, batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
         """Do what `Objective.loss` does. The loss must be backpropagated before the next call."""
         for name in batch.keys() - self.on_host:
-            self.batch[name].copy_(batch[name].contiguous().pin_memory(), non_blocking=True)
+            self.batch[name].copy_(to_device(batch[name], self.model.device))
         for graph_input, layer in zip(self.memory, memory, strict=True):
             graph_input.copy_(layer)
         self.graph.replay()

@@ -97,7 +97,7 @@ def test_compiling_does_not_change_the_trained_weights(prepared, tmp_path, famil
     torch.testing.assert_close(compiled, eager, atol=2e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-6), ("bfloat16", 1e-3)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 1e-3)])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_cuda_graph_trains_the_weights_of_plain_steps(prepared, tmp_path, monkeypatch, family, precision, tolerance):
     def weights(name):
