@@ -1,22 +1,28 @@
 """Each slice has the tokens that it names, and reads them as a plain loop over single tokens or windows does."""
 
+from dataclasses import asdict
+
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from pipeline.common.errors import UserError
 from pipeline.config import registry
 from pipeline.config.settings import PretrainConfig, ScoringConfig, Slice
+from pipeline.data.corpora.held_out import excerpt
 from pipeline.evaluation.inference.text_stream import TextStream
 from pipeline.evaluation.inference.token_losses import token_losses
 from pipeline.evaluation.running_cloze.gaps import gaps_by_window, hidden_tokens, window_starts
-from pipeline.evaluation.running_cloze.job import gap_losses
+from pipeline.evaluation.running_cloze.job import gap_losses, running_cloze
 from pipeline.evaluation.slices.job import is_in_slice, protocol_of
 from pipeline.evaluation.slices.tokens import slice_totals
+from pipeline.jobs.store import JobContext
 from pipeline.models.attention_inputs import SegmentOptions
 from pipeline.models.base import build_model
 from pipeline.models.encoder import EncoderInput
-from tests.helpers import ENCODERS, MODELS, randomise
+from tests.helpers import ENCODERS, MODELS, made_up_text, randomise
+from tests.training.test_pretrain import train
 
 VOCABULARY, SEGMENT = 40, 6
 
@@ -173,3 +179,21 @@ def test_no_hidden_token_reaches_the_state_that_predicts_a_gap(objective):
 
     assert torch.equal(state(tokens, memory), state(torch.where(gap, (tokens + 1) % 30, tokens), memory))
     assert not torch.allclose(state(tokens, memory), state(tokens, [-layer for layer in memory]))
+
+
+def test_slices_that_share_a_pass_get_the_totals_that_each_gets_alone(prepared, tmp_path):
+    train(prepared, tmp_path, "xlnet", memory=8, objective="permutation", steps=2)
+    for seed, split in enumerate(("valid", "test")):
+        excerpts = [asdict(excerpt(made_up_text(f"{seed} {index}", sentences=4))) for index in range(2)]
+        pd.DataFrame(excerpts).to_parquet(tmp_path / f"{split}.parquet")
+
+    def totals(*slices):
+        model = ENCODERS["xlnet"].model_copy(update={"memory": 8})
+        folders = {"pretrained": tmp_path, "data": tmp_path, "tokens": prepared / "tokens"}
+        running_cloze(tmp_path, JobContext(), model=model, slices=list(slices), threads=1, seed=1, **folders)
+        return pd.read_parquet(tmp_path / "totals.parquet")
+
+    slices = [Slice(gap=[1, 1]), Slice(gap=[2, 3])]
+    alone = pd.concat([totals(one).assign(slice=index) for index, one in enumerate(slices)], ignore_index=True)
+    assert alone.nll.min() > 0
+    pd.testing.assert_frame_equal(totals(*slices), alone, rtol=1e-5)
