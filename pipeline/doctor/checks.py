@@ -92,12 +92,13 @@ def _loss_and_gradients(case: Case, model: LanguageModel, precision: Precision) 
     """Take two batches, so that the second has a memory. Return their losses, and the sum of their gradients."""
     module, compute = Pretraining(model, case.objective(), case.config, seed=0), ComputeConfig(precision=precision)
     scale = loss_scaler(model.device, training_dtype(model.device, compute)).get_scale()
+    module.capture_loss(training_dtype(model.device, compute))
     memory: Memory = []
     losses = []
     for step in range(2):
         batch = module.objective.batch(step)
         with mixed_precision(model.device, compute):
-            loss, memory = module.loss(batch, memory)
+            loss, memory = module.training_loss(batch, memory)
         (scale * loss / count_targets(batch)).backward()
         losses.append(loss)
     return torch.stack(losses), [weight.grad / scale for weight in model.parameters() if weight.grad is not None]

@@ -16,7 +16,14 @@ from pipeline.launch.workload import Shape
 from pipeline.models.attention_inputs import Memory
 from pipeline.models.base import build_model, count_parameters, model_without_weights
 from pipeline.objectives.base import build_objective
-from pipeline.training.devices import mixed_precision, peak_flops, precision_name, prepare_device, synchronized_time
+from pipeline.training.devices import (
+    mixed_precision,
+    peak_flops,
+    precision_name,
+    prepare_device,
+    synchronized_time,
+    training_dtype,
+)
 from pipeline.training.module import Pretraining
 from pipeline.training.optimiser import pretraining_optimiser
 
@@ -65,13 +72,14 @@ def seconds_per_token(shape: Shape, compute: ComputeConfig, threads: int, slot: 
     special_tokens = 0 if registry.family(shape.model.family).causal else NUM_SPECIAL_TOKENS
     text = random_text(shape.vocabulary - special_tokens, 20 * rows * config.length)
     module = Pretraining(network, build_objective(text, config, 0), config, 0)
+    module.capture_loss(training_dtype(device, compute))
     optimiser, _ = pretraining_optimiser(network, config)
     memory, seconds = Memory(), []
     for step in range(1 + TIMED_STEPS):
         started = synchronized_time(device)
         optimiser.zero_grad()
         with mixed_precision(device, compute):
-            loss, memory = module.loss(module.objective.batch(step), memory)
+            loss, memory = module.training_loss(module.objective.batch(step), memory)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), config.clip)
         optimiser.step()

@@ -17,6 +17,7 @@ from pipeline.models.base import LanguageModel
 from pipeline.models.kernels.devices import seed_generators, to_device
 from pipeline.objectives.base import Batch, Objective, count_targets
 from pipeline.training import ranks
+from pipeline.training.cuda_graph import CapturedLoss, can_be_captured
 from pipeline.training.optimiser import pretraining_optimiser
 
 
@@ -59,6 +60,21 @@ class Pretraining(pl.LightningModule):
         self.first_step = 0
         self.step_loss = torch.zeros(())  # this rank's share of the mean loss of the latest step
         self.memories: dict[int, Memory] = {index: [] for index in self.local_indices}
+        self.captured_loss: CapturedLoss | None = None
+
+    def capture_loss(self, dtype: torch.dtype) -> None:
+        """Have `training_loss` replay a CUDA graph, if this model allows that. Its weights must not move afterwards."""
+        if ranks.world_size() == 1 and can_be_captured(self.model, self.config, dtype):
+            example = self.local_micro_batches(self.objective.batch(1))[0]  # step 0 would discard the memory
+            captured = CapturedLoss(self.model, self.objective, example, dtype)
+            self.captured_loss = captured if captured.capture() else None
+
+    def on_train_start(self) -> None:
+        dtypes = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
+        self.capture_loss(dtypes.get(str(self.trainer.precision), torch.float32))
+
+    def on_train_end(self) -> None:
+        self.captured_loss = None
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """Store the memories of all micro-batches, of all ranks."""
@@ -105,10 +121,15 @@ class Pretraining(pl.LightningModule):
         }
         return self.objective.loss(self.model, on_device, [layer.to(device) for layer in memory])
 
+    def training_loss(self, micro_batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
+        if self.captured_loss and self.captured_loss.fits(micro_batch, memory):
+            return self.captured_loss(micro_batch, memory)
+        return self.loss(micro_batch, memory)
+
     def training_step(self, micro_batch: MicroBatch) -> Tensor:
         index = micro_batch.index
         seed_generators(self.model.device, derive_seed(self.seed, "dropout", self.global_step, index))
-        summed_loss, self.memories[index] = self.loss(micro_batch.tensors, self.memories[index])
+        summed_loss, self.memories[index] = self.training_loss(micro_batch.tensors, self.memories[index])
         # Dividing by the targets of the whole batch weighs all targets equally, however they are spread.
         loss = summed_loss / micro_batch.targets_in_batch
         if index == self.local_indices[0]:

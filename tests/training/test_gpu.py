@@ -11,6 +11,7 @@ from pipeline.config.settings import ComputeConfig
 from pipeline.evaluation.finetuning.classifier import Classifier
 from pipeline.evaluation.finetuning.inputs import EncodedExample
 from pipeline.evaluation.finetuning.job import accumulate_gradients
+from pipeline.training import cuda_graph
 from pipeline.training.pretrain import fit
 from tests.training.test_accelerators import RUNS, finetune_config, loss_and_gradients, make_module
 from tests.training.test_pretrain import sigterm_at, train
@@ -19,12 +20,13 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 FAMILIES = RUNS | {"gpt1": {}, "lstm": {"objective": "segments", "memory": 1}}
 
 
-def trained_weights(prepared, folder, family, dropout=0.0, on_update=None, **compute):
+def trained_weights(prepared, folder, family, dropout=0.0, on_update=None, accumulate=1, **compute):
     """Train for eight steps, by default on the GPU, and return the weights.
 
     Adam's epsilon is large, because it would otherwise amplify the rounding errors in gradients that should be zero.
     """
     settings = {"steps": 8, "epsilon": 1e-3, "compute": ComputeConfig(**{"device": "cuda"} | compute)}
+    settings["accumulate"] = accumulate
     train(prepared, folder, family, dropout=dropout, on_update=on_update, **settings, **FAMILIES[family])
     return load_file(folder / "model.safetensors")
 
@@ -93,6 +95,20 @@ def test_compiling_does_not_change_the_trained_weights(prepared, tmp_path, famil
     eager = trained_weights(prepared, tmp_path / "eager", family, precision="float32")
     compiled = trained_weights(prepared, tmp_path / "compiled", family, precision="float32", compile=True)
     torch.testing.assert_close(compiled, eager, atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 1e-3)])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_cuda_graph_trains_the_weights_of_plain_steps(prepared, tmp_path, monkeypatch, family, precision, tolerance):
+    def weights(name):
+        return trained_weights(prepared, tmp_path / name, family, dropout=0.1, accumulate=2, precision=precision)
+
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    replayed = weights("replayed")
+    monkeypatch.setattr(cuda_graph, "MAX_ACTIVATION_BYTES", -1)
+    torch.testing.assert_close(replayed, weights("plain"), atol=tolerance, rtol=0)
+    assert len(replays) in (14, 16)  # two micro-batches in each step, except the first if that has no memory yet
 
 
 class ForbidSynchronisation(pl.Callback):

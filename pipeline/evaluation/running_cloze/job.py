@@ -33,6 +33,8 @@ from pipeline.models.encoder import Encoder, EncoderInput
 from pipeline.models.weights import load_model
 from pipeline.training.devices import prepare_device
 
+GPU_BATCH_TOKENS = 16384
+
 
 class Query(NamedTuple):
     """Asks for the first token of `hidden`. All positions are those of the stream."""
@@ -99,8 +101,9 @@ def gap_losses(
         for position in gap
     )
     num_queries = sum(len(gap) for of_window in gaps for gap in of_window)
+    batch_tokens = GPU_BATCH_TOKENS if stream.is_cuda else BATCH_TOKENS
     losses: list[float] = []
-    while batch := list(islice(queries, max(1, BATCH_TOKENS // config.length))):
+    while batch := list(islice(queries, max(1, batch_tokens // config.length))):
         losses += _score(model, config, stream, batch)
         send(ProgressUpdate(len(losses), num_queries))
     return np.array(losses)

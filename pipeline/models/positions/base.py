@@ -65,6 +65,6 @@ def sinusoid(distances: Tensor, width: int) -> Tensor:
 
     All sines come before all cosines, as in Transformer-XL's code. Vaswani et al.'s paper interleaves them.
     """
-    frequencies = 10000 ** (-torch.arange(0, width, 2, device=distances.device) / width)
+    frequencies = torch.pow(10000, -torch.arange(0, width, 2, device=distances.device) / width)
     angles = distances[:, None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], -1)

@@ -8,7 +8,7 @@ studies:
     model: {family: txl, memory: 32, layers: 2, width: 96, heads: 4, inner: 384, dropout: 0.0, init_std: 0.05}
     pretrain: {objective: segments, steps: 3000, batch: 32, length: 32, lr: 3e-3, clip: 0.25, weight_decay: 0,
                snapshots: 2, valid_batches: 64}
-    perplexity: {characters: 2000, clamp_ratio: 1.33}
+    perplexity: {characters: 2000, clamp_ratio: 1.33, streams: 128}
     slices: # docs/slices.md
       Repeats: {distance: [1, 64]}
       Repeats 33 to 64 back: {distance: [33, 64]}
@@ -36,7 +36,7 @@ studies:
     model: {family: txl, memory: 32, layers: 2, width: 96, heads: 4, inner: 384, dropout: 0.0, init_std: 0.05}
     pretrain: {objective: segments, steps: 3000, batch: 32, length: 32, lr: 3e-3, clip: 0.25, weight_decay: 0,
                snapshots: 2, valid_batches: 64}
-    perplexity: {characters: 32000, clamp_ratio: 1.33}
+    perplexity: {characters: 32000, clamp_ratio: 1.33, streams: 128}
     slices: # docs/slices.md
       Repeats: {distance: [1, 64]}
       Repeats 33 to 64 back: {distance: [33, 64]}

@@ -45,7 +45,7 @@ small:
       model: {memory: 16, layers: 3, width: 96, inner: 384}
       pretrain: {steps: 1000, batch: 64, length: 16, lr: 5e-3}
       tuning: {pretrain: {trials: 3, space: {lr: [0.5, 1, 2]}}, relative_lr: true}
-      perplexity: {characters: 16000, lengths: [16, 24, 32, 48], stride: 2}
+      perplexity: {characters: 16000, lengths: [16, 24, 32, 48], stride: 2, streams: 128}
       recl: {first: 8, step: 8, longest: 48}
       speed: {lengths: [100, 225, 350, 475]}
       rows: {long-segment: {enabled: true}, long-segment-half: {enabled: true}}
@@ -56,7 +56,7 @@ small:
       model: {memory: 16, layers: 3, width: 96, inner: 384}
       pretrain: {steps: 1500, batch: 64, length: 16}
       tuning: {pretrain: {trials: 3, space: {lr: [2.5e-3, 5e-3, 1e-2]}}}
-      perplexity: {characters: 16000, lengths: [16, 24, 32, 48], stride: 2}
+      perplexity: {characters: 16000, lengths: [16, 24, 32, 48], stride: 2, streams: 128}
   runs:
     txl-half-equal: {pretrain: {batch: 128}}
     txl-large: {model: {layers: 4}}
