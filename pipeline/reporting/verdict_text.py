@@ -10,6 +10,7 @@ from pipeline.reporting.claims import NOT_TESTABLE, ClaimResult, judged_on, kind
 from pipeline.reporting.notes import fresh_seed_notes
 from pipeline.reporting.render.table import Grid, Table, read_csv
 
+LEAST_P_SHOWN = 0.0001
 UNIT_NOTES = {
     "perplexity": "A gap in perplexity is ln(worse / better): +0.01 is about 1% in the claim's favour.",
     "nats": "A gap in nats is a difference of two losses: above 0 it favours the claim.",
@@ -59,6 +60,13 @@ def paper_gap(claim: ClaimResult) -> str:
         return ""
     figure = f"{claim.paper_gap:+.2f}".removesuffix("0") if claim.paper_form == "score" else f"{claim.paper_gap:+.4f}"
     return figure if claim.paper_column == claim.column else f"{figure} on {claim.paper_column}"
+
+
+def p_value_in_words(p: float) -> str:
+    """The far tail of a test's distribution is only approximate, so a tiny value is shown as a bound."""
+    if math.isnan(p):
+        return ""
+    return f"under {LEAST_P_SHOWN}" if p < LEAST_P_SHOWN else f"{p:.2g}"
 
 
 def seeds_in_words(claim: ClaimResult) -> str:
@@ -130,7 +138,7 @@ def claims_table(results: Results, claims: list[ClaimResult]) -> Table:
     grid: Grid = [["Claim", "Column", "Our gap [95% interval]", "p", "Holm p", "Verdict", "Paper's gap"]]
     for claim in claims:
         column = f"{judged_on(claim)} (stand-in data)" if claim.stand_in else judged_on(claim)
-        p_values = ["" if math.isnan(p) else f"{p:.2g}" for p in (claim.p_value, claim.p_adjusted)]
+        p_values = [p_value_in_words(claim.p_value), p_value_in_words(claim.p_adjusted)]
         verdict = f"{claim.verdict}: {claim.reason}" if claim.reason else claim.verdict
         grid.append([claim.claim, column, our_gap(claim), *p_values, verdict, paper_gap(claim)])
     if not any(map(paper_gap, claims)):

@@ -81,6 +81,16 @@ def test_claims_get_their_verdicts_holms_correction_and_the_papers_gaps():
     assert (claims.better[CLAIMS[1]], claims.worse[CLAIMS[1]]) == (FULL, LSTM)
 
 
+def test_findings_that_say_the_same_thing_lead_with_their_columns():
+    again = {"says": "Pretraining helps", "better": "full", "worse": "no-pretraining", "column": "cola"}
+    accuracies = {"full": [90, 90.2, 90.1] * 2, "no-pretraining": [60, 60.1, 60.3] * 2}
+    make_results(accuracies, tasks=["sst2", "cola"], examples=4000, claims={"again": again})
+    _, _, text = report()
+    assert "- On SST-2: Pretraining helps: " in text and "- On CoLA: Pretraining helps: " in text
+    assert '- "The auxiliary loss helps" is unresolved' in text
+    assert "| under 0.0001 " in text
+
+
 @pytest.mark.parametrize(
     ("accuracies", "options", "reason"),
     [

@@ -15,7 +15,7 @@ from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.question_figures import figure_of
 from pipeline.reporting.summary.questions import Answer, basis_in_words
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
-from pipeline.reporting.verdict_text import claim_sentence
+from pipeline.reporting.verdict_text import claim_sentence, p_value_in_words
 
 
 def as_html(gathered: Gathered, answers: list[Answer], released: list[Report], folder: Path) -> str:
@@ -76,7 +76,7 @@ def _gap_popover(report: Report, claim: Any) -> dict[str, Any]:
     facts = {"Claim": claim_sentence(claim), "Table": claim.table, "Runs": claim.runs.replace(";", ", ")}
     for name, p_value in (("p", claim.p_value), ("Holm p", claim.p_adjusted)):
         if not math.isnan(p_value):
-            facts[name] = f"{p_value:.2g}"
+            facts[name] = p_value_in_words(p_value)
     if claim.preconditions:
         facts["Preconditions"] = claim.preconditions
     facts["Scale"] = report.page.scale
