@@ -14,6 +14,17 @@ MEANING_OF_FORM = {
     "nats": "A loss is in nats per predicted token, as the mean over seeds ± its 95% interval. Lower is better.",
     "length": "A length is the lower median of the seeds.",
 }
+MEANING_FOR_ONE_MODEL = {
+    "score": "A score is that of one model ± its 95% interval over examples.",
+    "perplexity": "A perplexity is that of one model, with its 95% interval over examples or documents.",
+}
+# The units of scores that a reader would otherwise take for accuracy
+UNIT_NAMES = {
+    "f1_pct": "F1",
+    "matthews_x100": "Matthews correlation times 100",
+    "pearson_x100": "Pearson correlation times 100",
+    "spearman_x100": "Spearman correlation times 100",
+}
 
 
 def caption(results: Results, cells: list[Cell]) -> str:
@@ -24,7 +35,13 @@ def meaning(cells: list[Cell]) -> str:
     """Return the sentences on what these cells' figures are."""
     metrics = {cell.column: cell.measurement.metric for cell in cells}
     forms = {metric.form for metric in metrics.values()}
-    sentences = [sentence for form, sentence in MEANING_OF_FORM.items() if form in forms]
+    meanings = MEANING_OF_FORM
+    if all(cell.measurement.models == 1 for cell in cells):
+        meanings = MEANING_OF_FORM | MEANING_FOR_ONE_MODEL
+    sentences = [sentence for form, sentence in meanings.items() if form in forms]
+    for unit, name in UNIT_NAMES.items():
+        if columns := [column for column, metric in metrics.items() if metric.unit == unit]:
+            sentences.append(f"The score in {', '.join(columns)} is {name}.")
     if lower := [
         column for column, metric in metrics.items() if metric.form == "score" and not metric.higher_is_better
     ]:

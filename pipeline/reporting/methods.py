@@ -69,7 +69,10 @@ def methods(results: Results, cells: list[Cell]) -> str:
         sentences.append(f"For {', '.join(stand_ins)}, the files differ from the published data set.")
     if len(results.plan.seeds) > 1 and results.trained:
         sentences.append(f"Each row was run with {len(results.plan.seeds)} seeds, and rows are compared seed by seed.")
-    sentences.append("The 95% intervals cover the noise of the seeds and that of the scored examples.")
+    if all(cell.measurement.models == 1 for cell in cells):
+        sentences.append("Each row is one model, so the 95% intervals cover only the noise of the scored examples.")
+    else:
+        sentences.append("The 95% intervals cover the noise of the seeds and that of the scored examples.")
     return " ".join(sentences)
 
 

@@ -78,12 +78,16 @@ def _vocabulary_notes(results: Results) -> list[str]:
     return [f"The tokenizer has {size:,} pieces, since the corpus does not give {wanted:,}."] if size < wanted else []
 
 
+def development_notes(results: Results, cells: list[Cell]) -> list[str]:
+    on_development = [name for name in results.tasks_behind(cells) if results.tasks[name].development]
+    names = [name for name in on_development if name not in results.plan.layout.development]
+    return [f"Scored on development sets, where the paper has test scores: {', '.join(names)}."] if names else []
+
+
 def _data_notes(results: Results, cells: list[Cell]) -> list[str]:
     tasks, layout = results.tasks_behind(cells), results.plan.layout
     summaries = {name: results.tasks[name] for name in tasks}
-    lines = []
-    if development := [name for name in tasks if summaries[name].development and name not in layout.development]:
-        lines.append(f"Scored on development sets, where the paper has test scores: {', '.join(development)}.")
+    lines = development_notes(results, cells)
     if unverified := [name for name in tasks if summaries[name].unverified and not summaries[name].differs]:
         lines.append(f"Files with the published row counts, but no checksum to check: {', '.join(unverified)}.")
     for name, task in tasks.items():

@@ -11,6 +11,7 @@ from pipeline.reporting.captions import meaning
 from pipeline.reporting.claims import WITHOUT_VERDICT, ClaimResult, judged_on, tokenizers_differ
 from pipeline.reporting.missing import missing_results
 from pipeline.reporting.names import NAMES_NOTE, printed_name
+from pipeline.reporting.notes import development_notes
 from pipeline.reporting.render.grids import bold_note, grid_of
 from pipeline.reporting.render.latex import latex_paragraph, single_column_latex
 from pipeline.reporting.render.table import Grid, Table, markdown, markdown_text
@@ -55,7 +56,7 @@ def _paste_table(results: Results, ablation: Table, verdicts: list[ClaimResult])
         entries = zip(columns, lines.get(row, [""] * len(columns)), strict=True)
         grid.append([names[row], *(printed.get(column, entry) for column, entry in entries)])
 
-    sentences = [meaning(cells), *bold_note([grid])]
+    sentences = [meaning(cells), *development_notes(results, cells), *bold_note([grid])]
     sentences += [NAMES_NOTE.format(name) for row, name in names.items() if name != row][:1]
     if results.trained:
         at_scale = f", at the scale {results.scale}" if results.scale else ""

@@ -91,6 +91,14 @@ def test_findings_that_say_the_same_thing_lead_with_their_columns():
     assert "| under 0.0001 " in text
 
 
+def test_a_table_for_pasting_names_its_metrics_and_its_development_sets():
+    make_results({"full": [90, 91, 92]}, tasks=["sst2", "cola", "mrpc"])
+    report()
+    caption = (REPORT / "paste.md").read_text()
+    assert "The score in MRPC is F1. The score in CoLA is Matthews correlation times 100." in caption
+    assert "Scored on development sets, where the paper has test scores: sst2, cola, mrpc." in caption
+
+
 @pytest.mark.parametrize(
     ("accuracies", "options", "reason"),
     [

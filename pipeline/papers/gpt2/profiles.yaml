@@ -24,7 +24,9 @@ small:
 released:
   studies:
     gpt2:
-      note: The paper's stride is not published, and overlapping windows would lower PTB's perplexity (docs/gpt2.md).
+      note: >-
+        The paper's stride and preprocessing are not published. Overlapping windows would lower our perplexities, which
+        narrows the gap on PTB and widens that on WikiText-103 (docs/gpt2.md).
       perplexity: {enabled: false}
       tasks: [lambada, wikitext-103, ptb, wsc273]
       prompting: {shards: {lambada: 10, wikitext-103: 6}}

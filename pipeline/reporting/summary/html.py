@@ -14,6 +14,7 @@ from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.question_figures import figure_of
 from pipeline.reporting.summary.questions import Answer, basis_in_words
+from pipeline.reporting.summary.released import RELEASED_NOTE
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
 from pipeline.reporting.verdict_text import claim_sentence, p_value_in_words
 
@@ -40,6 +41,7 @@ def as_html(gathered: Gathered, answers: list[Answer], released: list[Report], f
         basis=basis_in_words(answers),
         figure_key=KEY,
         released=released,
+        released_note=RELEASED_NOTE,
         generated_by=generated_by(),
         other_forms=OTHER_FORMS.replace("`", ""),
         headline=headline(gathered.claims),

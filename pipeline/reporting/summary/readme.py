@@ -10,6 +10,7 @@ from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.question_figures import ALL_QUESTIONS
 from pipeline.reporting.summary.questions import Answer, Finding, basis_in_words
+from pipeline.reporting.summary.released import RELEASED_NOTE
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
 
 
@@ -26,7 +27,7 @@ def as_markdown(gathered: Gathered, answers: list[Answer], released: list[Report
     if answers:
         blocks += _limit_blocks(answers)
     if released:
-        blocks.append("## The released models, at full size\n")
+        blocks += ["## The released models, at full size\n", f"{RELEASED_NOTE}\n"]
         for report in released:
             blocks += [_heading(report), *_exhibit_blocks(report, report.page.exhibits[0])]
     if not gathered.claims.empty:

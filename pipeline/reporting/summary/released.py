@@ -10,6 +10,11 @@ from pipeline.planning.staleness import why_report_is_stale
 from pipeline.reporting.render.pages import Page
 from pipeline.reporting.summary.gather import Report
 
+RELEASED_NOTE = (
+    f"These tables are those of reports/{RELEASED_PROFILE}, which comes with lm-ablate. "
+    "Running this profile does not measure them."
+)
+
 
 def released_reports(profile: str) -> list[Report]:
     """Return those of reports/released that are current."""
