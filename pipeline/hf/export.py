@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 
-from safetensors.torch import save_file
 from torch import Tensor
 
 from pipeline.common.errors import UserError, require
@@ -17,6 +16,7 @@ from pipeline.hf.export_tokenizer import to_hf_tokenizer
 from pipeline.hf.layouts import hf_tensor_views, swap_next_sentence_classes, to_hf_config
 from pipeline.models.base import LanguageModel
 from pipeline.models.variants import require_head, variant_of
+from pipeline.models.weights import write_tensors
 
 
 def export(model: TrainedModel, folder: Path) -> None:
@@ -41,7 +41,7 @@ def export(model: TrainedModel, folder: Path) -> None:
             write_json(staging / "config.json", hf_config)
             write_json(staging / "tokenizer_config.json", _tokenizer_config(model) | special_tokens)
             hf_tokenizer.save(str(staging / "tokenizer.json"))
-            save_file(_weights(model.network), staging / WEIGHTS_FILE, {"format": "pt"})
+            write_tensors(_weights(model.network), staging / WEIGHTS_FILE, {"format": "pt"})
             staging.replace(folder)
     except OSError as error:
         raise UserError(f"{folder} cannot be written ({error}).") from None

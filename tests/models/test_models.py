@@ -1,5 +1,8 @@
 """GPT-1 and GPT-2 match transformers, and every causal family is causal, seeded by name, and can be saved."""
 
+import errno
+import sys
+
 import pytest
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel, OpenAIGPTConfig, OpenAIGPTLMHeadModel
@@ -101,3 +104,23 @@ def test_saved_weights_give_the_same_logits(tmp_path, family):
     save_weights(model, tmp_path / "weights")
     loaded = load_model(MODELS[family], tmp_path / "weights")
     assert torch.equal(loaded.logits(loaded(tokens)), model.logits(model(tokens)))
+
+
+def test_saved_weights_have_the_permissions_of_any_other_file(tmp_path):
+    save_weights(build_model(MODELS["gpt2"], 50, seed=3), tmp_path / "weights")
+    (tmp_path / "other").touch()
+    assert (tmp_path / "weights").stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size")
+def test_weights_that_do_not_fit_the_disk_raise_its_error_and_leave_no_file(tmp_path):
+    import resource
+
+    model, limits = build_model(MODELS["gpt2"], 50, seed=3), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError) as caught:
+            save_weights(model, tmp_path / "weights")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert caught.value.errno == errno.EFBIG and not any(tmp_path.iterdir())
