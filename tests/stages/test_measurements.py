@@ -310,6 +310,7 @@ def test_the_committed_measurements_give_the_committed_tables_with_no_work_and_n
     # A study has a report from its first whole evaluation on. Until then it has only its model's file, or some shards.
     measured = {f"reports/{parts[1]}/{parts[3]}" for name in committed if (parts := Path(name).parts)[3:-1]}
     rebuilt = run("report")
+    measured |= {str(Path(name).parent) for name in git(ROOT, "ls-files", "reports/*/sweeps/*/README.md").split()}
     assert set(rebuilt["reports"]) == {report for report in measured if git(ROOT, "ls-files", report)}
     assert rebuilt["outdated"] == 0
     for path, content in tables().items():

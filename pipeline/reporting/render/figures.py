@@ -1,5 +1,6 @@
 """Draw the figures of a study's report."""
 
+import io
 import math
 import textwrap
 from itertools import cycle
@@ -12,6 +13,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from PIL import Image
 
 from pipeline.evaluation.cells import Cell
 from pipeline.evaluation.metrics import unit_in_words
@@ -22,6 +24,7 @@ PANELS_ACROSS = 4
 MAX_TICKS = 7
 # Each style is a colour, a marker and a line style, so that lines can also be told apart without colour.
 STYLES = [("#0b5394", "o", "-"), ("#e07b00", "s", "--"), ("#2e7d32", "^", "-."), ("#7b1fa2", "D", ":")]
+PALETTE_COLOURS = 128
 
 
 def draw_curves(curves: Curves, scale: str, stem: Path) -> None:
@@ -161,6 +164,14 @@ def save(figure: Figure, title: str, caption: str, stem: Path) -> None:
     figure.suptitle(title)
     figure.supxlabel(textwrap.fill(caption, int(18 * figure.get_figwidth())), fontsize=7)
     set_fonts(figure)
-    figure.savefig(stem.with_suffix(".png"), dpi=130, metadata={"Software": None})
+    save_png(figure, stem.with_suffix(".png"), dpi=130)
     with rc_context({"pdf.fonttype": 42}):  # This embeds TrueType fonts. Many venues refuse the default, Type 3.
         figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None, "Creator": None, "Producer": None})
+
+
+def save_png(figure: Figure, path: Path, dpi: int) -> None:
+    """A palette makes the file about a third as large, which counts because reports are committed."""
+    full_colour = io.BytesIO()
+    figure.savefig(full_colour, format="png", dpi=dpi)
+    image = Image.open(full_colour).convert("RGB")
+    image.quantize(PALETTE_COLOURS, Image.Quantize.FASTOCTREE).save(path, optimize=True)

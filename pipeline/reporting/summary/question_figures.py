@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from pipeline.reporting.render.figures import STYLES, save
+from pipeline.reporting.render.figures import STYLES, save, save_png
 from pipeline.reporting.render.fonts import set_fonts
 from pipeline.reporting.render.scale_figure import KEY, draw_gaps
 from pipeline.reporting.render.sweep_figure import GAP_UNITS
@@ -32,7 +32,7 @@ def draw_questions(answers: list[Answer], folder: Path) -> None:
         figure = Figure(figsize=PANEL_INCHES, layout="constrained")
         _draw_panel(figure.add_subplot(), lines)
         set_fonts(figure)
-        figure.savefig(folder / figure_of(answer), dpi=170, metadata={"Software": None})
+        save_png(figure, folder / figure_of(answer), dpi=170)
     if drawn:
         width, height = PANEL_INCHES
         figure = Figure(figsize=(max(6, width * len(drawn)), height + 1.1), layout="constrained")
