@@ -141,7 +141,7 @@ def judge_claim(results: Results, claim: Claim) -> ClaimResult:
     reason = next(filter(None, reasons), "")
     verdict: str = "withheld" if reason else comparison.verdict
     if unmet and not reason:
-        verdict, reason = NOT_TESTABLE, f'at this scale, its precondition "{unmet[0]}" is not met'
+        verdict, reason = NOT_TESTABLE, f'at this scale, its precondition "{unmet[0]}" is not shown to be met'
     low, high = clip_interval(comparison.low, comparison.high, better.metric, len(pairs))
     declared = claim_without_results(plan, claim)
     return replace(
@@ -196,7 +196,7 @@ def judge_precondition(results: Results, precondition: Precondition) -> ClaimRes
 
 
 def _precondition_in_words(judged: ClaimResult) -> str:
-    outcome = "met" if judged.verdict == "holds" else "not met"
+    outcome = "met" if judged.verdict == "holds" else "not shown to be met"
     evidence = judged.reason or f"its gap is {judged.difference:+.3g} [{judged.low:+.3g}, {judged.high:+.3g}]"
     return f'"{judged.says}" is {outcome}: {evidence}'
 

@@ -179,7 +179,8 @@ def encoder_notes(results: Results, labels: dict[str, str]) -> list[str]:
             lines.append(f"{label} departs from BERT's recipe, so that it learns at this size: {'; '.join(aids)}.")
         if not record.pretrain.bidirectional:
             forward_only.append(label)
-        if results.runs[run].rows[row].finetune.summary == "mean":
+        row_plan = results.runs[run].rows[row]
+        if row_plan.tasks and row_plan.finetune.summary == "mean":
             lines.append("Classifiers read the mean of the states, where the paper's read CLS.")
     if 0 < len(forward_only) < len(labels):
         lines.append(

@@ -6,6 +6,7 @@ import pandas as pd
 
 from pipeline.common.files import FORMAT
 from pipeline.config.plans import PRETRAINING, EvaluatePlan, place_of
+from pipeline.config.pretrained import Pretrained
 from pipeline.config.tuning_results import Searches, tuning_file
 from pipeline.evaluation.results import Results
 from pipeline.jobs.outcomes import Acceptance, JobRecord, seconds_by_key
@@ -47,12 +48,23 @@ def provenance_of(results: Results) -> dict[str, Any]:
     return {
         "format": FORMAT,
         **results.plan.model_dump(include={"profile", "study", "seeds", "pilot"}),
-        "made": made,
+        "made": _with_gpus(results, made),
         "accepted": list(accepted),
         "runs": runs,
         "sources": results.sources,
         "tasks": {name: summary.model_dump(exclude_unset=True) for name, summary in results.tasks.items()},
     }
+
+
+def _with_gpus(results: Results, made: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Add its GPU to each machine that pretrained on one. A job's own record names only the processor."""
+    names = {}
+    for of_scale, run, _ in _runs_at_every_scale(results):
+        for folder in of_scale.folders(run, PRETRAINING).values():
+            if (device := Pretrained.read(folder).device) not in ("", "cpu"):
+                machine = JobRecord.read(folder).provenance["machine"]
+                names[machine] = f"{machine}, {device}"
+    return [origin | {"machine": names.get(origin["machine"], origin["machine"])} for origin in made]
 
 
 def compute_of(results: Results) -> pd.DataFrame:

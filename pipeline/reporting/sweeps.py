@@ -143,7 +143,7 @@ def _grid(lines: pd.DataFrame, cells: list[Cell]) -> Grid:
     digits = {"score": 1, "perplexity": 4}.get(cells[0].measurement.metric.form, 3)
     sizes_differ = lines.parameters.nunique() > 1
     size_headers = ["Parameters", "FLOPs"] if sizes_differ else []
-    grid: Grid = [["Point", *size_headers, cells[0].column, "Gap to the base", "The paper's point"]]
+    grid: Grid = [["Point", *size_headers, cells[0].column, "Gap to the base", "The study's row"]]
     for cell, line in zip(cells, lines.itertuples(), strict=True):
         if line.against_base == "base" or math.isnan(line.gap):
             gap = line.against_base

@@ -94,7 +94,7 @@ def test_contrasts_ties_preconditions_and_kinds():
         '"tie" holds: the gap lies within ±2.',
         '"no-tie" is reversed: the gap lies beyond ±2.',
         f"SST-2, less the gap of {LSTM} over {FULL}",
-        'is not testable: at this scale, its precondition "The LSTM loses" is not met.',
+        'is not testable: at this scale, its precondition "The LSTM loses" is not shown to be met.',
         "Of 7 claims of the papers, 3 hold, 2 are reversed, 1 is unresolved and 1 is not testable at this scale.",
         "Of 1 claim on a measurement of ours, 1 holds.",
         "| GPT-1, on measurements of ours |",

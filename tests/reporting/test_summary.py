@@ -4,14 +4,18 @@ import os
 import re
 import shutil
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
+from pipeline.planning.planner import make_plans, summary_plan, write_plans
 from pipeline.reporting.render.latex import latex
 from pipeline.reporting.render.pages import Page
+from pipeline.reporting.summary.gather import gather
+from pipeline.reporting.summary.questions import answers
 from pipeline.reporting.summary.scoreboard import headline
 from tests.helpers import ROOT, compile_latex, edit_params, git, needs_latex, run_stages, study, write_params
 from tests.results import FULL, RESULTS, make_results
@@ -153,7 +157,20 @@ def test_the_summary_opens_with_the_questions_that_its_claims_name(summarised):
     assert "74.7, against 69.1" in opening
     assert '**[Reversed](gpt1/README.md):** "The Transformer beats the LSTM" (-10.3 [' in opening
     assert "gpt1 has 3 seeds of models of 1.01k to 1.02k parameters, trained on 99 tokens of" in opening
-    assert "In gpt1, there is a verdict at only one scale." in opening
+    assert "For the first claim of gpt1, there is a verdict at only one scale." in opening
+
+
+def test_an_answer_tells_what_other_scales_and_other_studies_found_against_it(workspace):
+    write_plans()
+    gathered = gather(summary_plan(make_plans()))
+    lstm = gathered.claims[gathered.claims.question == "lstm"]
+    scaled = lstm.assign(has_scales=True, verdict="unresolved")
+    elsewhere = lstm.assign(study="other", says="The Transformer reads better", position=99)
+    scales = {"claim": lstm.claim.item(), "scale": ["1M", "3M", "9M"], "verdict": ["holds", "holds", "unresolved"]}
+    pd.DataFrame(scales).to_csv(REPORTS / "gpt1/scales.csv", index=False)
+    (answer,) = answers(replace(gathered, claims=pd.concat([scaled, elsewhere], ignore_index=True)))
+    assert answer.found[0].text.endswith("At 1M and 3M it holds.")
+    assert 'In other, "The Transformer reads better" is reversed (-10.3 [' in answer.trust
 
 
 @pytest.mark.parametrize(

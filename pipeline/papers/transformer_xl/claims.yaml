@@ -24,7 +24,8 @@ txl-code:
          better: no-memory, column: Context 25 to 32, worse_column: Context 17 to 24}
   memory-mends-fragmentation:
     {says: The gap in favour of memory is higher at a segment's start than at its end, kind: mechanism, question: memory,
-     better: full, worse: no-memory, column: Segment's start, minus: {column: Segment's end}}
+     better: full, worse: no-memory, column: Segment's start, minus: {column: Segment's end},
+     remark: "without memory those tokens have almost no context, so any carried state would show this"}
   memory-reaches-further:
     says: The gap in favour of memory is higher on tokens last seen beyond the segment than on first mentions
     better: full
@@ -44,6 +45,7 @@ txl-code:
     worse_column: PPL init
     paper_column: PPL best
     paper_rows: [128M / recurrence / Ours / Full, 128M / recurrence / Ours / Full]
+    remark: "this is at the longer length that is best on validation text, and still longer ones may hurt"
     kind: paper
     question: attention-length
     needs:
@@ -55,6 +57,7 @@ txl-code:
     worse: full
     column: Far repeats at 128
     worse_column: Far repeats at 64
+    remark: "these are few of the tokens, and at this length the others may lose more than these gain"
     kind: mechanism
     question: attention-length
     needs:
@@ -96,6 +99,7 @@ txl-code:
     worse: lstm-no-state
     column: Segment's end
     minus: {column: Segment's start}
+    remark: this compares the rows that have no memory and no carried state
     kind: mechanism
     question: lstm
     needs:

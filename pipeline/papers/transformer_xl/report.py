@@ -126,7 +126,7 @@ def speed_table(results: Results) -> Table | None:
         )
         label = f"Attn Len {first['length']}"
         cells.append(Cell(SPEED, label, column, run, measurement, published(plan.paper, SPEED, label, column)))
-        times.append([f"{1e6 * np.exp(logs.mean()):,.1f}" for logs in (with_memory, with_window)])
+        times.append([f"{1e6 * np.exp(logs.mean()):,.2f}" for logs in (with_memory, with_window)])
     grid = [[*line, *microseconds] for line, microseconds in zip(grid_of(cells, "Length"), times, strict=True)]
     text = (
         f"How many times faster {run} scores a token from its memory than a Transformer of the same shape that "
@@ -135,6 +135,11 @@ def speed_table(results: Results) -> Table | None:
     )
     layers = results.runs[run].model.layers
     footnotes = [f"Of the baseline's {layers} layers the last is computed for one token only, which lowers the ratio."]
+    if device != "cpu":
+        footnotes.append(
+            "On a GPU, a pass of a small model takes about as long at every length. The ratio then mostly counts the "
+            "tokens that each method scores in one pass, and says little about attention."
+        )
     return Table(SPEED, layout.title, text, [grid, as_published(plan.paper, SPEED, [column])], footnotes, cells)
 
 

@@ -13,41 +13,44 @@ xlnet-code:
     kind: mechanism
     question: memory
     needs: [{says: The model copies from its window, worse: k6, column: In the window, worse_column: First mentions}]
+  spans-help-long-gaps:
+    {says: Spans help on long gaps, kind: mechanism, question: span, better: spans, worse: k6, column: Long gaps,
+     paper_column: RACE, paper_rows: [XLNet-Base (K=6), "- span-based pred"]}
+  spans-help-single-tokens:
+    {says: Spans help on single tokens, kind: mechanism, question: span, better: spans, worse: k6, column: Single tokens}
   spans-suit-long-gaps:
     says: The gap in favour of spans is higher on long gaps than on single tokens
     better: spans
     worse: k6
     column: Long gaps
     minus: {column: Single tokens}
-    remark: "each row is best trained for its own length of gap, so this says little about other tasks"
+    remark: "a loss on single tokens counts here too, so this shows that each row suits its own gaps, and not that spans help"
     kind: mechanism
     question: span
     needs: [{says: Hiding a token's neighbours hurts, better: k6, column: Single tokens, worse_column: Long gaps}]
-  spans-help-long-gaps:
-    {says: Spans help on long gaps, kind: mechanism, question: span, better: spans, worse: k6, column: Long gaps,
-     paper_column: RACE, paper_rows: [XLNet-Base (K=6), "- span-based pred"]}
-  spans-help-single-tokens:
-    {says: Spans help on single tokens, kind: mechanism, question: span, better: spans, worse: k6, column: Single tokens}
   # K sets both the number of targets and how much of the context is hidden. Wettig et al. 2023 part the two for masking.
   more-targets-help:
     {says: "With as much hidden, more targets help", kind: mechanism, question: k,
-     better: k2, worse: k2-few, column: Single tokens}
+     better: k2, worse: k2-few, column: Single tokens, remark: "this compares 48 targets a window with 8, at equal steps"}
   more-context-helps:
     says: "With as many targets, K = 6 beats K = 2"
     better: k6-few
     worse: k2-few
     column: Single tokens
-    remark: single tokens are more like the training of K = 6
+    remark: "single tokens are more like the training of K = 6, and the rows share one learning rate"
     kind: mechanism
     question: k
     needs:
       - {says: Hiding a token's neighbours hurts, worse: k6-few, column: Single tokens, worse_column: Long gaps}
+  # The next two do not answer the question, since the shared learning rate could explain gaps as small as theirs.
   more-context-helps-long-gaps: # These are more like the training of K = 2.
-    {says: "With as many targets, K = 6 beats K = 2 on long gaps", kind: mechanism, question: k,
-     better: k6-few, worse: k2-few, column: Long gaps}
+    {says: "With as many targets, K = 6 beats K = 2 on long gaps", kind: mechanism,
+     better: k6-few, worse: k2-few, column: Long gaps,
+     remark: "the rows share one learning rate, and in a pilot another rate moved a row by 0.16"}
   still-more-context-helps:
-    {says: "With as many targets, K = 12 beats K = 6", kind: mechanism, question: k,
-     better: k12, worse: k6-few, column: Single tokens}
+    {says: "With as many targets, K = 12 beats K = 6", kind: mechanism,
+     better: k12, worse: k6-few, column: Single tokens,
+     remark: "the rows share one learning rate, and in a pilot another rate moved a row by 0.16"}
   partial-prediction-helps:
     {says: "With all targets scored, K = 6 beats K = 2", kind: mechanism, question: k,
      better: k6, worse: k2, column: Single tokens, remark: K = 2 has three times the targets}
@@ -71,7 +74,7 @@ xlnet: # Table 6
   # The same parts, judged by how well a row fills gaps. The paper does not test these.
   backbone-helps-cloze:
     {says: The Transformer-XL backbone helps to fill gaps, better: dae, worse: bert, column: Single tokens,
-     paper_column: MNLI-m, remark: only BERT has the next-sentence loss and a short start}
+     paper_column: MNLI-m, remark: "only BERT has the next-sentence loss and a short start, and it may not beat the bigram"}
   permutation-beats-dae-cloze: # Both rows have single targets.
     {says: Permutation beats denoising at filling gaps, better: no-spans, worse: dae, column: Single tokens,
      paper_column: MNLI-m, paper_rows: [XLNet-Base (K=6), DAE + Transformer-XL], kind: mechanism}

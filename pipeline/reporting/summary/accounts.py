@@ -34,8 +34,9 @@ def compute_table(reports: list[Report]) -> Table:
         grid.append(_compute_line(report.title, jobs[jobs.report == report.path]))
     grid.append(_compute_line("Total", jobs))
     caption = (
-        "Minutes are summed over jobs, so two workers spend two in one. Tokens and FLOPs are those of the reported "
-        "seeds' pretraining, and FLOPs are estimated. A job that several reports share counts in the first."
+        "Minutes are summed over jobs, on the machines of the table of runs, so two workers spend two in one. "
+        "Tokens and FLOPs are those of the reported seeds' pretraining, and FLOPs are estimated. "
+        "A job that several reports share counts in the first."
     )
     notes = [
         "Not counted: pilots, preparing the data, pruned trials, and a resumed job's time before its last start.",

@@ -39,7 +39,7 @@ def draw_forest(claims: pd.DataFrame, profile: str, stem: Path) -> None:
     panel_axes[0].legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=1.8, **LEGEND_STYLE)
     caption = (
         f"{headline(claims)} Lines are 95% intervals; right of 0 favours a claim that one row leads. The paper's gap "
-        "is at its own scale, and is drawn only for a claim that is judged in the paper's own column."
+        "has its own scale and data, and is drawn only for a claim that is judged in the paper's own column."
     )
     if any(fails_holm(claim) for claim in claims.itertuples()):
         caption += " * Not resolved after Holm's correction within its study."

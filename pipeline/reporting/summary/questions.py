@@ -4,6 +4,7 @@ A question is answered by its studies that have scales, or else by those that ha
 a study declares on the question is its leading one. `claim` is always a row of the frame `Gathered.claims`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from pydantic import RootModel
 from pipeline.config.papers import read
 from pipeline.config.settings import Frozen
 from pipeline.reporting.claims import NOT_TESTABLE, WITHOUT_VERDICT
-from pipeline.reporting.scales import TREND_SENTENCES
+from pipeline.reporting.render.table import read_csv
+from pipeline.reporting.scales import RESOLVED, TREND_SENTENCES
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.scoreboard import fails_holm, printed_verdict
-from pipeline.reporting.verdict_text import NO_BASELINES_NOTE, gap_in_words, our_gap, seeds_in_words
+from pipeline.reporting.verdict_text import NO_BASELINES_NOTE, VERDICT_VERBS, gap_in_words, our_gap, seeds_in_words
 
 QUESTIONS = Path(__file__).with_name("questions.yaml")
 OPENING_WORDS = {
@@ -77,14 +79,14 @@ def answers(gathered: Gathered) -> list[Answer]:
         main = _answering(named)
         leading = main.drop_duplicates("study")
         others, elsewhere = main.drop(leading.index), named.drop(main.index)
-        trust = [_trust(claim, elsewhere) for claim in leading.itertuples()]
+        trust = [_trust(claim, elsewhere) for claim in leading.itertuples()] + _reversals(elsewhere, leading)
         answered.append(
             Answer(
                 name=name,
                 question=question,
                 leading=leading,
-                found=[_finding(claim, reports, with_remark=False) for claim in leading.itertuples()],
-                also_found=[_finding(claim, reports, with_remark=True) for claim in others.itertuples()],
+                found=[_finding(claim, reports) for claim in leading.itertuples()],
+                also_found=[_finding(claim, reports, _caveats(claim, elsewhere)) for claim in others.itertuples()],
                 trust=" ".join(filter(None, trust)) or "Nothing has been measured yet.",
                 open_points=list(filter(None, map(_open_point, main.itertuples()))),
             )
@@ -109,17 +111,54 @@ def _answering(claims: pd.DataFrame) -> pd.DataFrame:
     return claims.drop_duplicates("says")
 
 
-def _finding(claim: Any, reports: dict[str, Report], with_remark: bool) -> Finding:
+def _finding(claim: Any, reports: dict[str, Report], caveats: Sequence[str] = ()) -> Finding:
     report = reports.get(claim.study)
-    text = f'"{claim.says}".'
     if claim.stale:
-        return Finding("stale", text, report)
-    if claim.verdict not in WITHOUT_VERDICT:
-        on_probe = f", on the probe {claim.column}" if claim.probe else ""
-        text = f'"{claim.says}" ({gap_in_words(claim)}{on_probe}).'
-        if claim.remark and with_remark:
-            text += f" Note that {claim.remark}."
-    return Finding(claim.verdict, text, report)
+        return Finding("stale", f'"{claim.says}".', report)
+    if claim.verdict in WITHOUT_VERDICT:
+        return Finding(claim.verdict, f'"{claim.says}".', report)
+    sentences = [f'"{claim.says}" ({_gap(claim)}).']
+    if claim.minus:  # Either of its two gaps may be the cause.
+        sentences.append(f"The figures are {claim.figures}.")
+    if report and claim.has_scales:
+        sentences += _at_other_scales(claim, report)
+    return Finding(claim.verdict, " ".join([*sentences, *caveats]), report)
+
+
+def _gap(claim: Any) -> str:
+    return gap_in_words(claim) + (f", on the probe {claim.column}" if claim.probe else "")
+
+
+def _at_other_scales(claim: Any, report: Report) -> list[str]:
+    """Name the smaller scales that resolve a claim otherwise than the largest does."""
+    scales = read_csv(report.folder / "scales.csv")
+    sentences = []
+    for verdict in RESOLVED:
+        names = scales.scale[(scales.claim == claim.claim) & (scales.verdict == verdict)]
+        if verdict != claim.verdict and not names.empty:
+            sentences.append(f"At {' and '.join(map(str, names))} it {VERDICT_VERBS[verdict]}.")
+    return sentences
+
+
+def _caveats(claim: Any, elsewhere: pd.DataFrame) -> list[str]:
+    """Return what qualifies a verdict: Holm's correction, its remark, and other studies' verdicts on the same claim."""
+    sentences = []
+    if fails_holm(claim):
+        sentences.append("It does not survive Holm's correction.")
+    if claim.lacks_baselines:
+        sentences.append(NO_BASELINES_NOTE)
+    if claim.remark:
+        sentences.append(f"Note that {claim.remark}.")
+    for other in elsewhere[(elsewhere.says == claim.says) & (elsewhere.verdict != "not run")].itertuples():
+        sentences.append(f"On {other.corpus} ({other.study}): {printed_verdict(other)}.")
+    return sentences
+
+
+def _reversals(elsewhere: pd.DataFrame, leading: pd.DataFrame) -> list[str]:
+    """Return a sentence for each claim that another study reverses. Those of a leading claim are among its caveats."""
+    is_reversed = (elsewhere.verdict == "reversed") & ~elsewhere.stale & ~elsewhere.says.isin(leading.says)
+    claims = elsewhere[is_reversed].itertuples()
+    return [f'In {claim.study}, "{claim.says}" is reversed ({_gap(claim)}).' for claim in claims]
 
 
 def _trust(claim: Any, elsewhere: pd.DataFrame) -> str:
@@ -131,20 +170,12 @@ def _trust(claim: Any, elsewhere: pd.DataFrame) -> str:
     if claim.verdict in WITHOUT_VERDICT:
         return f"In {claim.study} there is no verdict: {claim.reason}."
     trend = TREND_SENTENCES.get(claim.trend, "There is a verdict at only one scale")
-    sentences = [f"In {claim.study}, {trend[0].lower()}{trend[1:]}."]
+    sentences = [f"For the first claim of {claim.study}, {trend[0].lower()}{trend[1:]}."]
     if claim.kind != "paper":
         sentences.append("The measurement is not the paper's.")
     if claim.preconditions:
         sentences.append("The precondition is met.")
-    if fails_holm(claim):
-        sentences.append("It does not survive Holm's correction.")
-    if claim.lacks_baselines:
-        sentences.append(NO_BASELINES_NOTE)
-    if claim.remark:
-        sentences.append(f"Note that {claim.remark}.")
-    for other in elsewhere[(elsewhere.says == claim.says) & (elsewhere.verdict != "not run")].itertuples():
-        sentences.append(f"On {other.corpus} ({other.study}): {printed_verdict(other)}.")
-    return " ".join(sentences)
+    return " ".join(sentences + _caveats(claim, elsewhere))
 
 
 def _open_point(claim: Any) -> str:

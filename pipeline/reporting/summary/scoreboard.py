@@ -79,9 +79,11 @@ def headline(claims: pd.DataFrame) -> str:
     claims = claims.assign(verdict=claims.verdict.mask(claims.stale, "stale"))
     is_control = claims.control != ""
     repeats = _counted(claims.repeat.sum(), "more claim repeats", "more claims repeat")
+    num_reversed = (claims.repeat & (claims.verdict == "reversed")).sum()
+    of_those = f", and of those {_counted(num_reversed, *VERDICT_VERBS['reversed'])}" if num_reversed else ""
     sentences = [
         _verdicts_sentences(claims[~is_control & ~claims.repeat]),
-        f"{repeats} one of these in another study." if claims.repeat.any() else "",
+        f"{repeats} one of these in another study{of_those}." if claims.repeat.any() else "",
         _holm_sentence(claims[~is_control]),
         _controls_sentence(claims[is_control]),
     ]
