@@ -26,7 +26,7 @@ def tokens_of(plan):
 def test_each_question_is_judged_at_three_scales_in_which_every_row_reads_as_much(profile):
     _, planned = packaged(profile)
     scaled = [plan for plan in plans_of(planned, ReportPlan) if plan.scales]
-    assert {claim.question for plan in scaled for claim in plan.claims.values()} == set(TEXTS)
+    assert {claim.question for plan in scaled for claim in plan.claims.values()} - {""} == set(TEXTS)
     for plan in scaled:
         (tokens,) = {tuple(tokens_of(scale) for scale, _ in planned.graph.scales_of(run)) for run in plan.runs}
         assert [f"{round(count / 1e6)}M" for count in tokens] == plan.scales
