@@ -36,7 +36,8 @@ def meaning(cells: list[Cell]) -> str:
     metrics = {cell.column: cell.measurement.metric for cell in cells}
     forms = {metric.form for metric in metrics.values()}
     meanings = MEANING_OF_FORM
-    if all(cell.measurement.models == 1 for cell in cells):
+    has_intervals = any(not math.isnan(cell.measurement.summary()[1]) for cell in cells)
+    if has_intervals and all(cell.measurement.models == 1 for cell in cells):
         meanings = MEANING_OF_FORM | MEANING_FOR_ONE_MODEL
     sentences = [sentence for form, sentence in meanings.items() if form in forms]
     for unit, name in UNIT_NAMES.items():

@@ -69,6 +69,9 @@ def methods(results: Results, cells: list[Cell]) -> str:
         sentences.append(f"For {', '.join(stand_ins)}, the files differ from the published data set.")
     if len(results.plan.seeds) > 1 and results.trained:
         sentences.append(f"Each row was run with {len(results.plan.seeds)} seeds, and rows are compared seed by seed.")
+    elif any(cell.measurement.models > 1 for cell in cells):  # a released model, fine-tuned
+        seeds = dict.fromkeys(f"{len(cell.measurement.seeds)} in {cell.column}" for cell in cells)
+        sentences.append(f"The number of seeds is {', '.join(seeds)}.")
     if all(cell.measurement.models == 1 for cell in cells):
         sentences.append("Each row is one model, so the 95% intervals cover only the noise of the scored examples.")
     else:

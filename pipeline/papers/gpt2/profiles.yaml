@@ -26,7 +26,8 @@ released:
     gpt2:
       note: >-
         The paper's stride and preprocessing are not published. Overlapping windows would lower our perplexities, which
-        narrows the gap on PTB and widens that on WikiText-103 (docs/gpt2.md).
+        narrows the gap on PTB and widens that on WikiText-103 (docs/gpt2.md). On Winograd, the paper prints only the
+        70.70 of its largest model, and plots the others.
       perplexity: {enabled: false}
       tasks: [lambada, wikitext-103, ptb, wsc273]
       prompting: {shards: {lambada: 10, wikitext-103: 6}}

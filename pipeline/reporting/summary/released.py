@@ -11,7 +11,7 @@ from pipeline.reporting.render.pages import Page
 from pipeline.reporting.summary.gather import Report
 
 RELEASED_NOTE = (
-    f"These tables are those of reports/{RELEASED_PROFILE}, which comes with lm-ablate. "
+    f"These tables are those of reports/{RELEASED_PROFILE}, whose pages say where they were measured. "
     "Running this profile does not measure them."
 )
 
