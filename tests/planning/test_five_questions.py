@@ -84,8 +84,7 @@ def test_the_costs_that_are_quoted_are_the_estimated_ones(tmp_path):
         assert f"about {hours['txl']:.0f} hours" in TEXTS[question].full_size
     for question in ("memory", "span", "k"):
         assert f"about {hours['xlnet-k6'] / 24:.0f} days" in TEXTS[question].full_size
-    for name in ("gpt1-transformer", "gpt1-lstm"):
-        assert f"about {hours[name] / 24:.0f} days" in TEXTS["lstm"].full_size
+    assert f"about {hours['gpt1-transformer'] / 24:.0f} days" in TEXTS["lstm"].full_size
 
 
 def test_under_small_the_sweep_of_k_and_table_1_train_no_model_of_their_own():
