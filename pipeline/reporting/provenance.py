@@ -6,7 +6,6 @@ import pandas as pd
 
 from pipeline.common.files import FORMAT
 from pipeline.config.plans import PRETRAINING, EvaluatePlan, place_of
-from pipeline.config.pretrained import Pretrained
 from pipeline.config.tuning_results import Searches, tuning_file
 from pipeline.evaluation.results import Results
 from pipeline.jobs.outcomes import Acceptance, JobRecord, seconds_by_key
@@ -60,10 +59,11 @@ def _with_gpus(results: Results, made: list[dict[str, Any]]) -> list[dict[str, A
     """Add its GPU to each machine that pretrained on one. A job's own record names only the processor."""
     names = {}
     for of_scale, run, _ in _runs_at_every_scale(results):
-        for folder in of_scale.folders(run, PRETRAINING).values():
-            if (device := Pretrained.read(folder).device) not in ("", "cpu"):
-                machine = JobRecord.read(folder).provenance["machine"]
-                names[machine] = f"{machine}, {device}"
+        folders = of_scale.folders(run, PRETRAINING)
+        for seed, record in of_scale.pretraining_by_seed(run).items():
+            if record.device not in ("", "cpu"):
+                machine = JobRecord.read(folders[seed]).provenance["machine"]
+                names[machine] = f"{machine}, {record.device}"
     return [origin | {"machine": names.get(origin["machine"], origin["machine"])} for origin in made]
 
 
