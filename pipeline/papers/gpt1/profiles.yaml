@@ -37,7 +37,7 @@ released: # The fine-tuning settings are the paper's. Its LSTM was not released.
     gpt1:
       note: >-
         Unlike the paper, we split words at apostrophes, as the hub's tokenizer does, keep the last step of
-        fine-tuning, and batch examples of similar length. docs/gpt1.md lists every difference.
+        fine-tuning, and batch examples of similar length. docs/gpt1.md lists the other differences that we know of.
       finetune: {epochs: 3, batch: 32, accumulate: 4, length: 512, examples: null, lr: 6.25e-5, warmup: 0.002}
       tasks: [cola, sst2, mrpc, stsb, qqp, mnli, qnli, rte, wnli, snli, scitail, race]
       optional_tasks: [story-cloze]

@@ -27,7 +27,8 @@ span:
   paper: Yes. It raises XLNet's score on RACE from 65.95 to 66.66, and on MNLI from 85.49 to 85.63.
   full_size: >-
     By its FLOPs, one seed of one row takes about 13 days of an A100.
-    Spans are not judged on extraction, where no model of under a million parameters leaves the floor. On MNLI, the gap between two small models varies by
+    Spans are not judged on extraction, where none of our small encoders beat a trivial baseline.
+    On MNLI, the gap between two small models varies by
     1.6 points or more between seeds. At that spread, the paper's gap would need about a thousand seeds.
 
 k:
