@@ -54,7 +54,7 @@ lint: .venv/dev.installed
 # lm-evaluation-harness needs an older chardet than ours, so the benchmarks that race it have their own environment.
 harness:
 	$(PYTHON) -m venv .venv/harness
-	.venv/harness/bin/python -m pip install --constraint requirements.lock --editable .
+	.venv/harness/bin/python -m pip install --constraint requirements.lock --editable ".[quick]"
 	grep -v '^chardet==' requirements.lock > .venv/harness/constraints.txt
 	.venv/harness/bin/python -m pip install --constraint .venv/harness/constraints.txt "lm-eval[hf]==0.4.13"
 

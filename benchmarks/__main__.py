@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -23,7 +24,7 @@ from benchmarks import finetuning, generation, overhead, pretraining
 from benchmarks.shapes import SHAPES_BY_NAME, SHAPES_BY_SUFFIX
 from benchmarks.timing import Comparison, Setup
 from pipeline.common.allocator import keep_freed_memory
-from pipeline.common.errors import UserError, one_of, plain_errors
+from pipeline.common.errors import UserError, one_of, plain_errors, require
 from pipeline.common.provenance import provenance
 from pipeline.config.settings import ComputeConfig
 from pipeline.doctor.shapes import OBJECTIVES_BY_FAMILY
@@ -33,6 +34,7 @@ from pipeline.training.devices import device_name, peak_flops, precision_name, p
 
 
 def _compare_scoring(setup: Setup, scratch: Path, name: str) -> Comparison:
+    require(find_spec("lm_eval"), "lm-evaluation-harness", "is not installed. Run `make harness`, and use its Python.")
     from benchmarks import scoring  # imported here, so that the other benchmarks run without lm-evaluation-harness
 
     return scoring.compare(setup, scratch, name)
@@ -134,7 +136,7 @@ def main(
             setup = Setup(device, threads, repeats or _default_repeats(name), compiled, peer_onednn)
             try:
                 comparison = BENCHMARKS[name](setup, Path(scratch))
-            except UserError as error:  # its data or its model is not available
+            except UserError as error:  # its data, its model or its peer is not available
                 skipped[name] = str(error)
                 print(f"{name} is skipped: {error}")
                 continue
