@@ -29,5 +29,5 @@ released: # by name on the hub
   google-bert/bert-base-uncased: {family: bert, layers: 12, width: 768, heads: 12, inner: 3072, context: 512, vocabulary: 30525}
   xlnet/xlnet-base-cased: {family: xlnet, layers: 12, width: 768, heads: 12, inner: 3072, context: 512, vocabulary: 32003}
 
-devices: # the makers' dense TFLOP/s: in bfloat16 where it has that, and in float32
-  {t4: [8.1, 8.1], v100: [15.7, 15.7], l4: [121, 30.3], rtx4090: [165, 82.6], a100: [312, 19.5], h100: [989, 67], h200: [989, 67]}
+devices: # the makers' dense TFLOP/s: in 16 bits, and in float32
+  {t4: [65, 8.1], v100: [125, 15.7], l4: [121, 30.3], rtx4090: [165, 82.6], a100: [312, 19.5], h100: [989, 67], h200: [989, 67]}

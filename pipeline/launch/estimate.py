@@ -81,6 +81,8 @@ def estimate(names: list[str], device: str = "", devices: int = 1, selection: Se
         workloads = stage_workloads(planned, [stage for stage in wanted if stage in stale])
     shapes = list({work.shape for of_stage in workloads.values() for work in of_stage})
     if named_peak:
+        if planned.profile.compute.precision == "float32":
+            named_peak = named_peak._replace(training=named_peak.float32)
         # The ranks of one pretraining can share several devices.
         paces = {shape: _assumed_pace(shape, named_peak, devices)._replace(side_by_side=1) for shape in shapes}
         basis = f"on {devices} x {device}, at an assumed {SHARE_OF_GPU_PEAK:.0%} of peak"

@@ -1,6 +1,5 @@
 """Keep reports, the summary and MLflow from showing old figures as current, whichever stages DVC was asked for."""
 
-import os
 import shutil
 import sys
 from contextlib import suppress
@@ -17,7 +16,7 @@ from pipeline.config.params import load_params
 from pipeline.config.plans import SummaryPlan
 from pipeline.config.profiles import RELEASED_PROFILE
 from pipeline.config.settings import Profile
-from pipeline.launch.dvc import SUMMARY_FOLLOWS
+from pipeline.launch.dvc import is_under_run
 from pipeline.planning.graph import plan_file
 from pipeline.planning.planner import PARAMS
 from pipeline.reporting.marks import mark_study, mark_sweep
@@ -46,13 +45,13 @@ def refresh_all(profile: str, with_summary: bool = True) -> None:
 def refresh_study(profile: str, study: str) -> None:
     mark_study(profile, study)
     _refresh_mlflow(profile, study)
-    if SUMMARY_FOLLOWS not in os.environ:
+    if not is_under_run():
         _refresh_summary(profile)
 
 
 def refresh_sweep(profile: str, name: str) -> None:
     mark_sweep(profile, name)
-    if SUMMARY_FOLLOWS not in os.environ:
+    if not is_under_run():
         _refresh_summary(profile)
 
 

@@ -9,7 +9,8 @@ from pipeline.evaluation.cloze.job import GAP_LENGTHS, sample_gaps
 from pipeline.launch import estimate
 from pipeline.launch.workload import Shape, stage_workloads
 from pipeline.planning.planner import make_plans
-from tests.helpers import MODELS, write_params
+from pipeline.workspace import create
+from tests.helpers import MODELS, edit_params, write_params
 
 
 def slowdown_on_an_a100(family):
@@ -23,6 +24,13 @@ def slowdown_on_an_a100(family):
 def test_scoring_and_the_lstm_are_estimated_at_a_gpus_float32_speed():
     assert slowdown_on_an_a100("gpt2") == pytest.approx((1, 16))
     assert slowdown_on_an_a100("lstm") == pytest.approx((16, 16))
+
+
+def test_training_that_is_stated_to_be_in_float32_is_estimated_at_that_speed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    create(tmp_path)
+    edit_params(tmp_path, {"compute": {"precision": "float32"}, "studies": {"intro": {"pretrain": {"steps": 10**6}}}})
+    assert estimate.estimate(["intro"], "a100").seconds == estimate.estimate(["intro"], "19.5").seconds
 
 
 def test_a_cloze_passage_counts_as_often_as_it_is_read():
