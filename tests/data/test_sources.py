@@ -112,6 +112,16 @@ def zip_source(server, member, sha256):
     return source(archive=download, files={"a.txt": sha256})
 
 
+def test_a_member_with_no_checksum_is_written_again_only_if_it_has_changed(server):
+    unchecked = zip_source(server, TEXT, None)
+    path = fetch(unchecked)["a.txt"].path
+    written = path.stat()
+    fetch(unchecked)
+    assert (path.stat().st_ino, path.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
+    path.write_bytes(TEXT[::-1])
+    assert fetch(unchecked)["a.txt"].path.read_bytes() == TEXT
+
+
 def test_stages_that_fetch_one_member_at_once_all_get_it(server):
     member = TEXT * 200_000
     shared = zip_source(server, member, checksum(member))

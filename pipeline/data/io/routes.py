@@ -95,10 +95,20 @@ def _extract(member: str, target: Path, sha256: str | None, downloads: list[Path
         with zipfile.ZipFile(archive) as zipped:
             if member not in zipped.namelist():
                 raise BadDownload(f"holds no {member}")
+            if not sha256 and target.is_file() and _crc32(target) == zipped.getinfo(member).CRC:
+                return  # It was extracted before, and a shared cache may be read-only.
             with zipped.open(member) as content, _writing_checked(target, sha256) as file:
                 shutil.copyfileobj(content, file)
     except (zipfile.BadZipFile, zlib.error, EOFError):
         raise BadDownload("was damaged") from None
+
+
+def _crc32(path: Path) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            crc = zlib.crc32(block, crc)
+    return crc
 
 
 def _download_wheel(target: Path, sha256: str | None, downloads: list[Path]) -> None:
