@@ -18,7 +18,7 @@ from pipeline.jobs.worker import Worker, stop_workers
 MAX_JOBS_PER_GPU = 4
 BYTES_PER_SMALL_JOB = 3.5e9  # with CUDA's own context, and a chunk of the loss
 MAX_SMALL_PARAMETERS = 5e6  # in the layers
-MAX_SMALL_ACTIVATION_BYTES = 5e8
+SHARE_FOR_ACTIVATIONS = 1 / 7  # of a worker's part of the GPU, since they are counted only roughly
 
 
 class Layout(NamedTuple):
@@ -46,7 +46,7 @@ def worker_layout(compute: ComputeConfig, threads: int) -> Layout:
     return Layout(len(memory), max(1, per_gpu))
 
 
-def is_small(job: Job) -> bool:
+def is_small(job: Job, bytes_per_worker: float = BYTES_PER_SMALL_JOB) -> bool:
     """Return whether a job may share a GPU, from a rough count of its weights and of what a training step stores."""
     model, config = job.arguments.get("model"), job.arguments.get("config")
     if not isinstance(model, ModelConfig) or isinstance(config, SpeedConfig):  # a timing needs the whole GPU
@@ -59,7 +59,7 @@ def is_small(job: Job) -> bool:
     length = getattr(config, "length", 1)
     floats_per_token = 12 * model.width + 2 * model.inner + 3 * model.heads * (length + model.memory)
     tokens = config.batch // config.accumulate * length
-    return 4 * model.layers * tokens * floats_per_token <= MAX_SMALL_ACTIVATION_BYTES
+    return 4 * model.layers * tokens * floats_per_token <= SHARE_FOR_ACTIVATIONS * bytes_per_worker
 
 
 class _Device:
@@ -79,12 +79,14 @@ class Placement:
         self.workers = [Worker(compute, slot) for slot in range(layout.workers)]
         # A worker takes the GPU whose index is its slot, modulo the number of GPUs.
         self._devices = [_Device(self.workers[first :: layout.places]) for first in range(layout.places)]
+        shared_memory = find_gpus().memory if layout.workers_per_place > 1 else []
+        self._bytes_per_worker = max(BYTES_PER_SMALL_JOB, min(shared_memory, default=0) / layout.workers_per_place)
         self._changed = Condition()
         self._first_in_line = Lock()  # without it, small jobs would keep a large one waiting until the last had ended
 
     def take(self, job: Job, is_cancelled: Callable[[], bool]) -> Worker | None:
         """Wait for room for the job, and return its worker. Return None if the job is cancelled meanwhile."""
-        small = is_small(job)
+        small = is_small(job, self._bytes_per_worker)
         while not self._first_in_line.acquire(timeout=0.1):
             if is_cancelled():
                 return None

@@ -67,3 +67,11 @@ def test_a_large_job_has_its_gpu_to_itself():
     assert take_if_free(places, pretraining(TINY)) is None
     places.give_back(large)
     assert take_if_free(places, pretraining(TINY))
+
+
+@pytest.mark.parametrize(("gigabytes", "is_shared"), [(16, False), (80, True)])
+def test_a_larger_gpu_is_shared_by_larger_jobs(monkeypatch, gigabytes, is_shared):
+    monkeypatch.setattr(placement, "find_gpus", lambda: GPUs([gigabytes * 10**9]))
+    places, job = Placement(ComputeConfig(), Layout(1, 4)), pretraining(TINY, batch=256, length=128)
+    assert take_if_free(places, job)
+    assert bool(take_if_free(places, job)) == is_shared
