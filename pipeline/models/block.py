@@ -8,6 +8,7 @@ from pipeline.config.settings import ModelConfig
 from pipeline.models.attention import Attention
 from pipeline.models.attention_inputs import AttentionMask, KVCache
 from pipeline.models.kernels.dropout import Dropout
+from pipeline.models.kernels.gelu import TanhGELU
 from pipeline.models.kernels.projections import activate_and_project
 from pipeline.models.norms import build_norm
 from pipeline.models.positions.base import Positions
@@ -15,7 +16,7 @@ from pipeline.models.positions.base import Positions
 
 def build_activation(config: ModelConfig, own: nn.Module) -> nn.Module:
     """Return the activation that the settings choose, or else the family's `own`. SwiGLU's gate is part of `Block`."""
-    return {"": own, "gelu": nn.GELU("tanh"), "relu": nn.ReLU(), "swiglu": nn.SiLU()}[config.activation]
+    return {"": own, "gelu": TanhGELU(), "relu": nn.ReLU(), "swiglu": nn.SiLU()}[config.activation]
 
 
 def build_block(

@@ -9,6 +9,7 @@ from pipeline.models.attention import plain_weights
 from pipeline.models.base import build_model
 from pipeline.models.kernels import cpu_attention, cross_entropy, projections
 from pipeline.models.kernels.dropout import Dropout, draw_mask
+from pipeline.models.kernels.gelu import TanhGELU
 from pipeline.models.kernels.position_bias import FactoredBias
 from pipeline.models.kernels.sdpa import attention
 from tests.helpers import ENCODERS, MODELS, randomise
@@ -134,3 +135,14 @@ def test_the_chunked_loss_matches_plain_cross_entropy(monkeypatch, name, gpu_pat
         with torch.set_grad_enabled(grad_enabled):
             expected = model.losses(huge_states, targets).sum()
             torch.testing.assert_close(model.total_loss(huge_states, targets), expected)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-6), (torch.float64, 1e-14)])
+def test_gelu_by_a_sigmoid_has_the_values_and_the_gradient_of_gelu_by_tanh(dtype, tolerance):
+    x = torch.cat([torch.linspace(-12, 12, 2001), torch.tensor([-1e6, 1e6])]).to(dtype).requires_grad_()
+    upstream = torch.linspace(-1, 1, len(x), dtype=dtype)
+    ours, plain = TanhGELU()(x), torch.nn.GELU("tanh")(x)
+    gradients = [torch.autograd.grad(y, x, upstream)[0] for y in (ours, plain)]
+    torch.testing.assert_close(ours, plain, atol=tolerance, rtol=tolerance)
+    torch.testing.assert_close(*gradients, atol=tolerance, rtol=tolerance)
+    assert torch.equal(TanhGELU()(x.detach()), ours)

@@ -14,6 +14,7 @@ from pipeline.models.attention_inputs import AttentionMask, KVCache, Memory, Seg
 from pipeline.models.base import LanguageModel, OutputLayer
 from pipeline.models.block import build_activation, build_block
 from pipeline.models.kernels.dropout import Dropout
+from pipeline.models.kernels.gelu import TanhGELU
 from pipeline.models.positions.base import Positions, build_schemes
 from pipeline.models.variants import output_matrix
 
@@ -32,7 +33,7 @@ class GPT1(LanguageModel):
             self.schemes = build_schemes(config)
         self.dropout = Dropout(config.dropout)
         self.layers = nn.ModuleList(
-            build_block(config, scheme, bias=True, activation=build_activation(config, nn.GELU("tanh")))
+            build_block(config, scheme, bias=True, activation=build_activation(config, TanhGELU()))
             for scheme in self.schemes
         )
         is_as_defined_here = is_ours(type(self).__module__)  # the fast paths would pass by a subclass's `forward`

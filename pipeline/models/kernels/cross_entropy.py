@@ -1,5 +1,6 @@
 """The output layer and its cross-entropy, computed in chunks of rows so that the full logits never exist."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -61,7 +62,8 @@ def _loss_and_gradient(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor,
     shifted = logits.to(torch.promote_types(logits.dtype, torch.float))  # at least float32
     shifted.sub_(shifted.amax(1, keepdim=True))
     target_logits = shifted.gather(1, targets)
-    exponentials = shifted.exp_()
+    # On AMD's processors, PyTorch's exp takes four times as long as its exp2.
+    exponentials = shifted.mul_(math.log2(math.e)).exp2_() if shifted.is_cpu else shifted.exp_()
     denominator = exponentials.sum(1, keepdim=True)
     losses = denominator.log() - target_logits
     numerator = exponentials.to(logits.dtype)

@@ -15,6 +15,7 @@ from pipeline.models.attention_inputs import Memory, batched_gather
 from pipeline.models.block import build_activation, build_block
 from pipeline.models.encoder import Encoder, EncoderInput
 from pipeline.models.kernels.dropout import Dropout
+from pipeline.models.kernels.gelu import TanhGELU
 from pipeline.models.positions.segments import RelativeSegments, TwoStreamMask
 
 
@@ -52,7 +53,7 @@ class XLNet(Encoder):
                 config,
                 RelativeSegments(config),
                 bias=False,
-                activation=nn.Sequential(build_activation(config, nn.GELU("tanh")), Dropout(config.dropout)),
+                activation=nn.Sequential(build_activation(config, TanhGELU()), Dropout(config.dropout)),
                 epsilon=1e-12,
             )
             for _ in range(config.layers)
