@@ -56,6 +56,8 @@ CASES = {
         {"family": "txl", "memory": LENGTH, "adaptive": AdaptiveConfig(cutoffs=[1500, 2000], shrink=2)},
         {"objective": "segments"},
     ),
+    # Only without an adaptive softmax is its pass replayed as a CUDA graph.
+    "txl-one-softmax": Case({"family": "txl", "memory": LENGTH}, {"objective": "segments"}),
     "lstm": Case({"family": "lstm", "memory": 1}, {"objective": "segments", "length": 16}),
     "xlnet": Case({"family": "xlnet", "memory": 48}, {"objective": "permutation", "next_sentence": True}),
     "bert": Case({"family": "bert"}, {"objective": "masked", "bidirectional": False, "next_sentence": True}),

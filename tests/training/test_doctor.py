@@ -10,6 +10,7 @@ import torch
 from pipeline.doctor import checks, report, speed
 from pipeline.doctor.shapes import Shape
 from pipeline.models.kernels import cross_entropy, dropout, kv_cache, sdpa
+from pipeline.models.positions import segments
 from tests.helpers import ROOT, environment
 
 CPU = torch.device("cpu")
@@ -55,6 +56,20 @@ def test_it_finds_a_wrong_gradient_under_a_right_loss(monkeypatch):
 
     monkeypatch.setattr(cross_entropy, "_loss_and_gradient", wrong)
     assert failed_checks("gradients of gpt2 in float32")
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda bias: bias._replace(query_features=-bias.query_features),
+        lambda bias: bias._replace(direction=1 - bias.direction),
+    ],
+)
+def test_it_finds_a_fault_in_xlnets_factored_positions(monkeypatch, fault):
+    right = segments.relative_segment_bias
+    monkeypatch.setattr(segments, "relative_segment_bias", lambda *arguments: fault(right(*arguments)))
+    checks._right_loss_and_gradients.cache_clear()
+    assert failed_checks("gradients of xlnet in float32")
 
 
 def test_it_finds_dropout_that_does_not_keep_the_mean(monkeypatch):
