@@ -11,6 +11,7 @@ from pipeline.config.papers import PerplexityColumn
 from pipeline.config.settings import ScoringConfig, TokenizerConfig
 from pipeline.data.corpora.held_out import excerpt
 from pipeline.data.tokenizers.tokenizer import Tokenizer, train_tokenizer
+from pipeline.evaluation.inference import nested_windows
 from pipeline.evaluation.inference.token_losses import (
     memory_protocol,
     protocol_for,
@@ -98,6 +99,27 @@ def test_a_sliding_window_equals_a_pass_for_each_token(family, changes, stride):
         state = model(tokens[None, start:end])[:, position - 1 - start]
         expected.append(model.losses(state, tokens[[position]]).item())
     losses = token_losses(model, STREAM, positions, window_protocol(10, ScoringConfig(stride=stride, streams=1)))
+    np.testing.assert_allclose(losses, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("stride", "tokens"), [(1, 104), (2, 104), (2, 103), (1, 20)])
+@pytest.mark.parametrize(
+    ("family", "positions", "is_nested"),
+    [
+        *[("txl", positions, True) for positions in ("relative", "shaw", "rope", "alibi")],
+        *[("txl", positions, False) for positions in ("vaswani", "al-rfou")],
+        ("gpt2", None, True),
+        ("lstm", None, True),
+    ],
+)
+def test_nested_windows_equal_a_pass_for_each_length(family, positions, is_nested, stride, tokens):
+    model = random_model(family, **({"positions": positions} if positions else {}))
+    stream, scored = STREAM[:tokens], ALL_POSITIONS[(ALL_POSITIONS % 9 < 5) & (tokens > ALL_POSITIONS)]
+    scoring = ScoringConfig(stride=stride, streams=1, clamp=7)
+    protocols = [window_protocol(length, scoring) for length in (4, 8, 10, 12)]
+    assert nested_windows._are_worth_nesting(model, protocols) == is_nested
+    expected = [token_losses(model, stream, scored, protocol) for protocol in protocols]
+    losses = list(nested_windows.losses_by_protocol(model, stream, scored, protocols))
     np.testing.assert_allclose(losses, expected, atol=1e-5)
 
 

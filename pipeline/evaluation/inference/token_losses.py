@@ -88,7 +88,10 @@ def score_excerpts(
 ) -> pd.DataFrame:
     """Return a row for each token of the excerpts' texts, with the excerpt's index (`group`) and the `loss` in nats."""
     text = TextStream.of(tokenizer, excerpts)
-    losses = token_losses(model, text.tokens, text.scored, protocol, map_batches)
+    return loss_table(text, token_losses(model, text.tokens, text.scored, protocol, map_batches), protocol)
+
+
+def loss_table(text: TextStream, losses: np.ndarray, protocol: ScoringProtocol) -> pd.DataFrame:
     if not np.isfinite(losses).all():
         raise Diverged(f"a loss at length {protocol.length} is not a number. Lower pretrain.lr.")
     return pd.DataFrame({"group": text.groups, "loss": losses})

@@ -12,9 +12,10 @@ from pipeline.data.corpora.held_out import read_held_out
 from pipeline.data.tokenizers.tokenizer import Tokenizer
 from pipeline.evaluation.baselines import BIGRAM
 from pipeline.evaluation.baselines.bigram import bigram_losses
+from pipeline.evaluation.inference.nested_windows import losses_by_protocol
 from pipeline.evaluation.inference.resuming import ResumingMap
 from pipeline.evaluation.inference.text_stream import TextStream
-from pipeline.evaluation.inference.token_losses import protocol_for, score_excerpts, totals_by_excerpt, window_protocol
+from pipeline.evaluation.inference.token_losses import loss_table, protocol_for, totals_by_excerpt, window_protocol
 from pipeline.jobs.store import JobContext, ProgressUpdate
 from pipeline.models.weights import load_model
 from pipeline.training.devices import prepare_device
@@ -51,12 +52,17 @@ def perplexity(
     splits = {split: read_held_out(data / f"{split}.parquet") for split in split_names}
 
     map_batches = ResumingMap(folder, context, reports_progress=False)
+    texts = {split: TextStream.of(tokenizer, excerpts) for split, excerpts in splits.items()}
+    scorings = {
+        split: losses_by_protocol(network, text.tokens, text.scored, protocols, map_batches)
+        for split, text in texts.items()
+    }
     totals = []
     test_losses: dict[str, pd.Series] = {}
     for done, protocol in enumerate(protocols):
         context.send(ProgressUpdate(done, len(protocols)))
         for split, excerpts in splits.items():
-            losses = score_excerpts(network, tokenizer, excerpts, protocol, map_batches)
+            losses = loss_table(texts[split], next(scorings[split]), protocol)
             totals.append(totals_by_excerpt(losses, excerpts).assign(split=split, length=protocol.length))
             if split == "test":
                 test_losses["group"] = losses.group
@@ -64,7 +70,7 @@ def perplexity(
     pd.DataFrame(test_losses).to_parquet(folder / "losses.parquet", index=False)
     table = pd.concat(totals)
     if tokens:
-        valid, test = (TextStream.of(tokenizer, splits[split]) for split in ("valid", "test"))
+        valid, test = texts["valid"], texts["test"]
         of_bigram = bigram_losses(pretrained, tokens, seed, valid, test)
         by_excerpt = np.bincount(test.groups, of_bigram, minlength=len(splits["test"]))
         table[BIGRAM] = table.group.map(pd.Series(by_excerpt)).where(table.split == "test")
