@@ -11,8 +11,8 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+import scipy  # It imports scipy.special on first use, which most stages never reach.
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
 
 ALPHA = 0.05
 POWER = 0.8  # `seeds_needed` plans for this probability of resolving a gap.
@@ -120,7 +120,7 @@ def _variance_components(scores: Scores) -> tuple[list[float], list[int]]:
 
 def _half_width(variances: Sequence[float], degrees_of_freedom: Sequence[int], alpha: float) -> float:
     """Return half the width of an interval. Each variance is weighted by the square of its own t quantile."""
-    return math.sqrt(np.dot(stdtrit(degrees_of_freedom, alpha / 2) ** 2, variances))
+    return math.sqrt(np.dot(scipy.special.stdtrit(degrees_of_freedom, alpha / 2) ** 2, variances))
 
 
 def seeds_needed(difference: Scores) -> float:
@@ -140,7 +140,7 @@ def seeds_needed(difference: Scores) -> float:
     for num_seeds in range(2, MAX_SEEDS + 1):
         variance_of_mean = seed_variance / num_seeds
         half_width = _half_width([variance_of_mean, *example_variances], [num_seeds - 1, *example_degrees], ALPHA)
-        if gap > half_width + ndtri(POWER) * math.sqrt(variance_of_mean):
+        if gap > half_width + scipy.special.ndtri(POWER) * math.sqrt(variance_of_mean):
             return num_seeds
     return MAX_SEEDS + 1
 

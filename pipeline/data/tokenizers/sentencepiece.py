@@ -3,8 +3,8 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
 from typing import Any
 
 from pipeline.common.errors import UserError
@@ -69,10 +69,14 @@ class SentencePieceBPE:
             offset += len(part) + 1
         return ids, spans
 
+    @cached_property
+    def _encode_character(self) -> Callable[[str], list[int]]:
+        return cache(self.pieces.encode)
+
     def _locate_normalised(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """Trim SentencePiece's spans, which include the white space and the deleted characters beside a token."""
         encoding = self.pieces.encode(text, return_type="offset_mapping")
-        dropped_characters = "".join(character for character in set(text) if not self.pieces.encode(character))
+        dropped_characters = "".join(character for character in set(text) if not self._encode_character(character))
         spans = []
         for start, end in encoding["offsets"]:
             trimmed_start = end - len(text[start:end].lstrip(dropped_characters))

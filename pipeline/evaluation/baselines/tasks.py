@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import Ridge
+from threadpoolctl import threadpool_limits
 
 from pipeline.config.catalogue.entries import Task
 from pipeline.data.corpora.own_text import WORD
@@ -53,7 +54,8 @@ def _overlap_of_texts(examples: list[Example]) -> sparse.csr_matrix:
 
 def _ridge(train: sparse.csr_matrix, targets: np.ndarray, test: sparse.csr_matrix) -> np.ndarray:
     used = np.union1d(train.indices, [0])  # Leaving out the words that training lacks only saves time.
-    return Ridge(solver="lsqr").fit(train[:, used], targets).predict(test[:, used])
+    with threadpool_limits(1, "blas"):  # The other cores belong to other jobs.
+        return Ridge(solver="lsqr").fit(train[:, used], targets).predict(test[:, used])
 
 
 def _fit_and_predict(task: Task, features: Features, train: list[Example], test: list[Example]) -> np.ndarray:
