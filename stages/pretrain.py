@@ -8,6 +8,7 @@ from pipeline.config.plans import EvaluatePlan, PretrainPlan, read_compute
 from pipeline.jobs.pool import Pool
 from pipeline.launch.run_jobs import TUNING, pretrain_run
 from pipeline.launch.stage import launch, read_plan
+from pipeline.measurements.recorder import Recorder
 
 
 def main(path: Path) -> None:
@@ -20,7 +21,8 @@ def main(path: Path) -> None:
     evaluation = EvaluatePlan.read(path.with_name(f"{plan.run}.evaluate.json"))
     with Pool(read_compute(plan.profile), plan.threads) as pool:
         scales = zip(plan.at_every_scale(), evaluation.at_every_scale(), strict=True)
-        runs = [pretrain_run(pretraining, of_scale, pool) for pretraining, of_scale in scales]
+        recorder = Recorder.of_stage(plan)
+        runs = [pretrain_run(pretraining, of_scale, pool, recorder) for pretraining, of_scale in scales]
     with atomic_folder(output) as folder:
         for pretrained in runs:
             of_run = folder / Path(pretrained.plan.place).relative_to(plan.run)

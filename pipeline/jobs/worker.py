@@ -36,8 +36,7 @@ class Worker:
     def start(self, job: Job) -> None:
         if not (self.process and _is_running(self.process)):
             context: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
-            if sys.platform == "linux":
-                _start_fork_server(job.target.partition(":")[0])
+            start_fork_server(job.target)
             self.pipe, child_end = context.Pipe()
             process = context.Process(target=_serve, args=(child_end, self.compute, self.slot, dict(os.environ)))
             process.start()
@@ -81,12 +80,15 @@ def stop_workers(workers: Sequence[Worker]) -> None:
         wait([running[0].sentinel], timeout=1)
 
 
-def _start_fork_server(module: str) -> None:
-    """Start the process that workers are forked from, unless it runs already.
+def start_fork_server(target: str) -> None:
+    """On Linux, start the process that workers are forked from, unless it runs already. `target` is that of a job.
 
     It imports torch once for all of them. It inherits a blocked SIGINT, so that Ctrl-C does not end it.
     A plugin's module is left to the worker, which notes the files that it reads and reports its errors.
     """
+    if sys.platform != "linux":
+        return
+    module = target.partition(":")[0]
     forkserver.set_forkserver_preload([module, "torch._dynamo"] if is_ours(module) else ["torch._dynamo"])
     resource_tracker.ensure_running()  # first, since this unblocks the signal
     previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])

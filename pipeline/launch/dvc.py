@@ -8,6 +8,11 @@ from pathlib import Path
 SUMMARY_FOLLOWS = "LM_ABLATE_SUMMARY_FOLLOWS"  # tells each report that it need not build the summary again
 
 
+def is_under_run() -> bool:
+    """Return whether this process is a stage that DVC runs for `lm-ablate run`."""
+    return SUMMARY_FOLLOWS in os.environ
+
+
 def repro(stages: list[str]) -> bool:
     """Run exactly these stages, in this order, and go on after one that fails. Returns whether none did."""
     if not stages:

@@ -9,6 +9,8 @@ from typing import Any, TextIO
 
 from tqdm import tqdm
 
+LOG = Path("work", "run.log")
+
 
 class _Log(io.TextIOBase):
     def __init__(self, file: TextIO, terminal: TextIO, echo: bool) -> None:

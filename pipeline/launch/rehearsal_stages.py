@@ -49,7 +49,7 @@ def _fill_store(stage: str, graph: Graph, pool: ShorteningPool) -> None:
     kind, _, name = stage.partition("@")
     if kind == "pretrain":
         for pretraining, evaluation in graph.scales_of(name):
-            pretrain_run(pretraining, evaluation, pool)
+            pretrain_run(pretraining, evaluation, pool, Recorder.of_stage(pretraining))
     elif kind == "evaluate":
         for pretraining, evaluation in graph.scales_of(name):
             evaluate_run(evaluation, PretrainedRun.from_output(pretraining), pool, Recorder.of_stage(evaluation))

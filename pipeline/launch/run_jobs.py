@@ -11,7 +11,9 @@ from pipeline.evaluation.jobs_of_plan import Models, evaluation_jobs, with_input
 from pipeline.jobs.pool import Pool
 from pipeline.jobs.progress import Progress
 from pipeline.jobs.store import JobOutput, diverged_seeds, missing_jobs, why_not_resumed
+from pipeline.launch import dvc
 from pipeline.measurements.recorder import Recorder
+from pipeline.tracking.client import is_in_use
 from pipeline.tracking.live import tracking
 from pipeline.training.jobs_of_plan import pretraining_jobs
 from pipeline.tuning.stored import finetuning_tuning, pretraining_tuning
@@ -40,10 +42,10 @@ class EvaluatedRun:
     tuning: Searches
 
 
-def pretrain_run(plan: PretrainPlan, evaluation: EvaluatePlan, pool: Pool) -> PretrainedRun:
+def pretrain_run(plan: PretrainPlan, evaluation: EvaluatePlan, pool: Pool, recorder: Recorder) -> PretrainedRun:
     """Tune the run if its study asks for that, and pretrain each seed. `evaluation` only names the runs in MLflow."""
     tuning = pretraining_tuning(plan, pool)
-    recorder, tuned = Recorder.of_stage(plan), plan.with_settings(tuning.chosen)
+    tuned = plan.with_settings(tuning.chosen)
     if plan.tuning:
         recorder.keep_searches(
             recorder.data.pretraining_tuning(plan), f"{plan.run}{plan.at_scale} pretraining tuning", tuning
@@ -82,11 +84,14 @@ def evaluate_run(
     timed = [output for output in run.outputs if evaluator(output.unit.evaluator).runs_alone]
     wanted = run.outputs if exclusive_machine else [output for output in run.outputs if output not in timed]
     progress = progress_of(f"Evaluating {plan.run}{plan.at_scale}", wanted)
+    # `lm-ablate run` logs the jobs that it does. Importing MLflow again would take most of the stage's time.
+    is_logged = dvc.is_under_run() and is_in_use() and not missing_jobs([output.job for output in wanted])
     if exclusive_machine:
         for output in timed:  # one at a time, and before MLflow's thread has started
             pool.run([output.job], [progress, recording])
-    with tracking(run.plan, run.outputs, pretrained.models) as tracker:
-        pool.run([output.job for output in wanted], [progress, recording, tracker])
+    if not is_logged:
+        with tracking(run.plan, run.outputs, pretrained.models) as tracker:
+            pool.run([output.job for output in wanted], [progress, recording, tracker])
     warn_of_diverged_seeds(wanted)
     return run
 

@@ -13,7 +13,7 @@ from pipeline.config.plans import Plan
 from pipeline.jobs.activity import mark_stage
 from pipeline.jobs.display import progress_display
 from pipeline.jobs.signals import stopping
-from pipeline.launch.dvc import SUMMARY_FOLLOWS
+from pipeline.launch.dvc import is_under_run
 
 AnyPlan = TypeVar("AnyPlan", bound=Plan)
 
@@ -27,7 +27,7 @@ def read_plan(path: Path, kind: type[AnyPlan]) -> AnyPlan | Plan:
 
 def is_under_dvc_alone() -> bool:
     """Return whether DVC runs this stage for the user, and not for `lm-ablate run`, which has its own display."""
-    return "DVC_STAGE" in os.environ and SUMMARY_FOLLOWS not in os.environ
+    return "DVC_STAGE" in os.environ and not is_under_run()
 
 
 def launch(main: Callable[[Path], None]) -> None:

@@ -55,7 +55,11 @@ class Recorder:
         needed = [
             f"{kind}@{plan.study}" for kind in DATA_STAGES if kind != "tasks" or not isinstance(plan, PretrainPlan)
         ]
-        is_current = not stale_in_lock_file(plan.profile, [*needed, *also_needed])
+        return cls.of_plan(plan, is_current=not stale_in_lock_file(plan.profile, [*needed, *also_needed]))
+
+    @classmethod
+    def of_plan(cls, plan: Plan, is_current: bool) -> Self:
+        """`is_current` says whether the study's prepared data is what its plans ask for."""
         data = StudyData.from_plan_files(plan.profile, plan.study)
         return cls(MeasurementFolder(plan.profile), data, plan.folders.work, enabled=is_current)
 

@@ -37,8 +37,9 @@ from pipeline.tuning.trials import run_trial
 PointWriter = Callable[[Point, str, Path, JobRunner], None]
 
 
-def search(plan: SweepPlan, runner: JobRunner) -> SearchRecord:
-    return search_with(plan, runner, tunings_in_results(plan), partial(_write_from_store, Recorder.of_stage(plan)))
+def search(plan: SweepPlan, runner: JobRunner, recorder: Recorder | None = None) -> SearchRecord:
+    write_point = partial(_write_from_store, recorder or Recorder.of_stage(plan))
+    return search_with(plan, runner, tunings_in_results(plan), write_point)
 
 
 def search_with(plan: SweepPlan, runner: JobRunner, tunings: Tunings, write_point: PointWriter) -> SearchRecord:
