@@ -191,6 +191,8 @@ def _of_every_study(profile: str, name: str) -> pd.DataFrame:
         stale = " ".join(reasons)
         if stale:
             warnings.warn(f"The report of {study} is stale. {stale}", stacklevel=3)
+        if name == "curves" and not path.with_name("curves.csv").exists():
+            warnings.warn(f"The report of {study} has no curves.csv. `lm-ablate report` makes it.", stacklevel=3)
         tables.append(_read_table(path.parent, name).assign(study=study, stale=stale))
     if not tables:
         raise UserError(f"reports/{profile} holds no report of a study in params.yaml. `dvc repro` makes them.")

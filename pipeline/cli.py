@@ -282,6 +282,19 @@ def report(as_json: Json = False) -> None:
 
 
 @app.command()
+def pack(profile: str, as_json: Json = False) -> None:
+    """Replace a profile's measurements by one archive for each study, which is much smaller. Nothing is lost."""
+    from pipeline.config.folders import require_workspace
+    from pipeline.launch.pack import pack as pack_profile
+    from pipeline.launch.run import only_run_here
+
+    require_workspace()
+    with only_run_here():
+        packed = pack_profile(profile)
+    _say(asdict(packed), as_json, packed.in_words())
+
+
+@app.command()
 def profile(name: str, as_json: Json = False) -> None:
     """Choose a profile in params.yaml, and add the optional studies that it runs."""
     from pipeline.config.optional_studies import choose_profile

@@ -2,7 +2,7 @@
 
 A file is a zip archive. It holds measurement.json, and those files of a finished job that reports read. Its name is
 `<label>.<key>.<origin>.zip`. The key says what was measured. The origin differs for every job that was ever run, so
-two clones never write the same file.
+two clones never write the same file. It lies in its study's folder, or in a pack there.
 """
 
 import io
@@ -13,7 +13,8 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,9 @@ from pipeline.common.files import FORMAT, check_format, fresh_folder, read_json,
 from pipeline.common.hashing import digest
 from pipeline.config.folders import measurements_folder
 from pipeline.jobs.outcomes import ACCEPTED, CHECKSUMS, Acceptance
+from pipeline.measurements.packs import PACKS, read_pack
 
+FILES = "*.*.*.zip"
 HEADER = "measurement.json"
 # What becomes of the text columns of a table of predictions. Any other is left out, since it may quote licensed text.
 KEPT_TEXT_COLUMNS = ("group", "subset", "split", "reading")
@@ -60,9 +63,10 @@ class AcceptedCode(BaseModel):
 
 @dataclass(frozen=True)
 class MeasurementFile:
-    path: Path
+    path: Path  # if it is packed, where unpacking would put it
     header: Header
     acceptances: tuple[AcceptedCode, ...] = ()  # those that name it, oldest first
+    packed: bytes | None = field(default=None, repr=False)  # its content, if it is in a pack
 
     @property
     def codes(self) -> list[str]:
@@ -74,11 +78,11 @@ class MeasurementFile:
         return self.acceptances[-1].time if self.acceptances else self.header.ended
 
     def read(self, name: str) -> bytes:
-        with zipfile.ZipFile(self.path) as archive:
+        with _open_zip(self.path, self.packed) as archive:
             return archive.read(name)
 
     def has(self, name: str) -> bool:
-        with zipfile.ZipFile(self.path) as archive:
+        with _open_zip(self.path, self.packed) as archive:
             return name in archive.namelist()
 
     def contradicts(self, other: "MeasurementFile") -> bool:
@@ -91,13 +95,13 @@ class MeasurementFile:
     def _result(self) -> list[Any]:
         if self.has("pretraining.json"):
             return json.loads(self.read("pretraining.json"))["history"]
-        with zipfile.ZipFile(self.path) as archive:
+        with _open_zip(self.path, self.packed) as archive:
             tables = [archive.read(name) for name in sorted(archive.namelist()) if name.endswith(".parquet")]
         return [pd.read_parquet(io.BytesIO(table)).to_json() for table in tables]
 
     def unpack(self, folder: Path) -> Path:
         """Write the job's files into a new folder, and return that."""
-        with zipfile.ZipFile(self.path) as archive:
+        with _open_zip(self.path, self.packed) as archive:
             archive.extractall(fresh_folder(folder), [name for name in archive.namelist() if name != HEADER])
         if self.acceptances:
             earlier = Acceptance.read(folder)
@@ -112,12 +116,13 @@ class MeasurementFile:
 
 
 class MeasurementFolder:
-    """All measurements of a profile. A file is opened only when it is asked for."""
+    """All measurements of a profile. A file of its own is opened only when it is asked for."""
 
     def __init__(self, profile: str) -> None:
         self.path = measurements_folder(profile)
+        self._packed = _packed_files(self.path)
         self.paths_by_key: dict[str, list[Path]] = defaultdict(list)
-        for path in sorted(self.path.glob("*/*.*.*.zip")):
+        for path in sorted({*self.path.glob(f"*/{FILES}"), *self._packed}):
             self.paths_by_key[path.name.split(".")[-3]].append(path)
         self._opened: dict[Path, MeasurementFile | None] = {}
 
@@ -149,18 +154,37 @@ class MeasurementFolder:
     def _open(self, path: Path) -> MeasurementFile | None:
         """Return None for a damaged file, which then counts as missing."""
         if path not in self._opened:
-            if header := _read_header(path):
+            packed = self._packed.get(path)
+            if header := _read_header(path, packed):
                 acceptances = tuple(record for record in self._acceptances if path.name in record.codes)
-                self._opened[path] = MeasurementFile(path, header, acceptances)
+                self._opened[path] = MeasurementFile(path, header, acceptances, packed)
             else:
                 self._opened[path] = None
-                print(f"warning: {path} is damaged, so it counts as missing.", file=sys.stderr)
+                _warn_of_damage(path)
         return self._opened[path]
 
 
-def _read_header(path: Path) -> Header | None:
+def _packed_files(folder: Path) -> dict[Path, bytes]:
+    files: dict[Path, bytes] = {}
+    for pack in sorted(folder.glob(f"*/{PACKS}")):
+        if (members := read_pack(pack)) is None:
+            _warn_of_damage(pack)
+        else:
+            files |= {pack.with_name(name): content for name, content in members.items() if fnmatch(name, FILES)}
+    return files
+
+
+def _warn_of_damage(path: Path) -> None:
+    print(f"warning: {path} is damaged, so it counts as missing.", file=sys.stderr)
+
+
+def _open_zip(path: Path, packed: bytes | None) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path if packed is None else io.BytesIO(packed))
+
+
+def _read_header(path: Path, packed: bytes | None) -> Header | None:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with _open_zip(path, packed) as archive:
             if archive.testzip() is not None:
                 return None
             return Header.model_validate(check_format(json.loads(archive.read(HEADER)), path))

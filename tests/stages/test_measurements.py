@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from pipeline.common.errors import UserError
+from pipeline.measurements.files import MeasurementFolder
 from pipeline.planning import stage_plans
 from pipeline.workspace import create
 from tests.helpers import ROOT, compile_latex, edit_params, git, jobs_done, run_stages, run_study, write_made_up_corpus
@@ -177,6 +178,61 @@ def test_a_damaged_measurement_counts_as_missing_and_the_table_says_so(clone, ca
     assert run("report")["incomplete"] == [str(REPORT)]
     assert "This table is incomplete. scratch lacks reviews (seed 2)." in (REPORT / "table.md").read_text()
     assert pd.read_csv(REPORT / "claims.csv").verdict.tolist() == ["withheld"]
+
+
+def contents():
+    """Return every file of every measurement, with its tables as text."""
+    found = {}
+    for file in MeasurementFolder("smoke").all():
+        for path in file.unpack(Path("work/unpacked")).iterdir():
+            content = repr(pd.read_parquet(path).to_dict()) if path.suffix == ".parquet" else path.read_bytes()
+            found[file.path, file.header.model_dump_json(), path.name] = content
+    return found
+
+
+def test_packed_measurements_lose_nothing_and_give_the_same_tables(measured, clone):
+    names, loose = measurement_names(), contents()
+    packed = run("pack", "smoke")
+    assert (packed["measurements"], measurement_names()) == (len(names), set())
+    assert contents() == loose
+    assert run("run", "--missing")["incomplete"] == []
+    assert jobs_in_log() == set()
+    assert tables() == measured[1]
+    assert run("pack", "smoke")["packs"] == []
+
+    (pack,) = map(Path, packed["packs"])
+    shutil.unpack_archive(pack, pack.parent, filter="data")
+    assert (run("pack", "smoke")["packs"], measurement_names()) == ([], set())
+    shutil.unpack_archive(pack, pack.parent, filter="data")
+    pack.unlink()
+    assert (measurement_names(), contents()) == (names, loose)
+
+
+def test_later_measurements_get_a_pack_of_their_own_and_all_can_be_accepted(measured, clone):
+    late = {path: path.read_bytes() for path in MEASUREMENTS.glob("mine/scratch-seed-2*")}
+    total = len(measurement_names())
+    for path in late:
+        path.write_bytes(b"damaged")
+    (first,) = run("pack", "smoke")["packs"]
+    assert measurement_names() == {path.name for path in late}
+    first_bytes = Path(first).read_bytes()
+    for path, content in late.items():
+        path.write_bytes(content)
+    assert run("pack", "smoke")["measurements"] == len(late)
+    assert Path(first).read_bytes() == first_bytes
+
+    save(clone / "same.py", OBJECTIVE.replace("version = 1", "version = 2"))
+    assert run("accept")["measurements"] == total
+    run("report")
+    assert (REPORT / "results.csv").read_bytes() == measured[1][REPORT / "results.csv"]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-8], lambda data: data[:900] + b"x" + data[901:], lambda _: b""])
+def test_a_damaged_pack_is_named_and_counts_as_missing(clone, capsys, damage):
+    (pack,) = map(Path, run("pack", "smoke")["packs"])
+    pack.write_bytes(damage(pack.read_bytes()))
+    assert MeasurementFolder("smoke").all() == []
+    assert f"{pack} is damaged" in capsys.readouterr().err
 
 
 @pytest.mark.rounds
