@@ -319,7 +319,7 @@ class Claim(Gap):
     paper_column: str = ""  # The column in which the paper makes this claim, if the paper has no `column`.
     paper_rows: list[str] = []  # The paper's names for `better` and `worse`, if our labels differ from them.
     says: str = ""  # The claim in words, for the scoreboard.
-    remark: str = ""  # A remark that the scoreboard prints beside the claim, whatever the verdict.
+    remark: str = ""  # A remark that the reports print beside the claim, whatever the verdict.
     # If the claim is a control, the verdict that is known to be right.
     control: Literal["", "holds", "reversed", "unresolved"] = ""
 

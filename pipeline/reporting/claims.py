@@ -21,7 +21,7 @@ from pipeline.config.settings import Claim, Gap, Precondition
 from pipeline.evaluation.measurement import CHANCE, Measurement, shared_seeds
 from pipeline.evaluation.metrics import Metric, metric
 from pipeline.evaluation.results import NotMeasured, Results
-from pipeline.evaluation.statistics import Scores, combine, judge, judge_tie, seeds_needed
+from pipeline.evaluation.statistics import MAX_SEEDS, Scores, combine, judge, judge_tie, seeds_needed
 from pipeline.reporting.names import printed_name
 from pipeline.reporting.published import published
 
@@ -198,6 +198,8 @@ def judge_precondition(results: Results, precondition: Precondition) -> ClaimRes
 def _precondition_in_words(judged: ClaimResult) -> str:
     outcome = "met" if judged.verdict == "holds" else "not shown to be met"
     evidence = judged.reason or f"its gap is {judged.difference:+.3g} [{judged.low:+.3g}, {judged.high:+.3g}]"
+    if judged.seeds_needed <= MAX_SEEDS:
+        evidence += f", and a verdict on it needs about {float(f'{judged.seeds_needed:.2g}'):,.0f} seeds"
     return f'"{judged.says}" is {outcome}: {evidence}'
 
 

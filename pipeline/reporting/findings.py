@@ -26,6 +26,8 @@ def findings(results: Results, verdicts: list[ClaimResult], scaled: list[AcrossS
             )
             claim = results.plan.claims[verdict.claim]
             sentences += dict.fromkeys(uneven_in_words(results, gap.better, gap.worse) for gap in claim.gaps)
+            if claim.remark:
+                sentences.append(f"Note that {claim.remark}.")
             if verdict.lacks_baselines:
                 sentences.append(NO_BASELINES_NOTE)
             if seeds_in_words(verdict):

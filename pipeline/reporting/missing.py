@@ -7,6 +7,7 @@ from pipeline.config.plans import EvalUnit
 from pipeline.evaluation.base import units_of
 from pipeline.evaluation.results import Results
 from pipeline.evaluation.task_evaluator import ROWS
+from pipeline.reporting.names import printed_name
 
 
 def missing_results(results: Results) -> list[str]:
@@ -18,7 +19,8 @@ def missing_results(results: Results) -> list[str]:
         for unit in units_of(plan):
             finished, diverged = results.finished(run, unit), results.diverged(run, unit)
             absent = [str(seed) for seed in seeds if seed not in finished and seed not in diverged]
-            name, label = _name_of(results, run, unit), rows[unit.row].label if unit.row in rows else run
+            name = _name_of(results, run, unit)
+            label = printed_name(results, run, rows[unit.row].label) if unit.row in rows else run
             if not finished:
                 lacking[label].append(name if absent else f"{name} (every seed diverged)")
             elif absent:

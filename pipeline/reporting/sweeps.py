@@ -22,6 +22,7 @@ from pipeline.planning.flops import training_flops
 from pipeline.planning.sweeps import ATTENTION_LENGTH, Point
 from pipeline.reporting.captions import caption, scale
 from pipeline.reporting.claims import clip_interval, paired_gaps, why_withheld
+from pipeline.reporting.names import printed_name
 from pipeline.reporting.notes import notes
 from pipeline.reporting.provenance import compute_of, provenance_of
 from pipeline.reporting.published import in_print, published
@@ -60,7 +61,7 @@ def write_sweep_report(plan: SweepPlan, record: SearchRecord, points: Points, fo
         cells[number] = Cell(plan.name, label, finished.point.column, finished.run, measurement)
     lines = pd.DataFrame([_line(plan, record, points, number) | cell.record() for number, cell in cells.items()])
     together = _as_one_study(points)
-    grid, footnotes = _grid(lines, list(cells.values())), _notes(plan, record, points, cells, lines)
+    grid, footnotes = _grid(lines, list(cells.values()), points), _notes(plan, record, points, cells, lines)
     table = Table("Sweep", plan.name, caption(together, list(cells.values())), [grid], footnotes, list(cells.values()))
 
     draw_sweep(plan, lines, table, folder / table.stem)
@@ -139,12 +140,12 @@ def _line(plan: SweepPlan, record: SearchRecord, points: Points, number: int) ->
     }
 
 
-def _grid(lines: pd.DataFrame, cells: list[Cell]) -> Grid:
+def _grid(lines: pd.DataFrame, cells: list[Cell], points: Points) -> Grid:
     digits = {"score": 1, "perplexity": 4}.get(cells[0].measurement.metric.form, 3)
     sizes_differ = lines.parameters.nunique() > 1
     size_headers = ["Parameters", "FLOPs"] if sizes_differ else []
     grid: Grid = [["Point", *size_headers, cells[0].column, "Gap to the base", "The study's row"]]
-    for cell, line in zip(cells, lines.itertuples(), strict=True):
+    for cell, line, finished in zip(cells, lines.itertuples(), points.values(), strict=True):
         if line.against_base == "base" or math.isnan(line.gap):
             gap = line.against_base
         elif math.isnan(line.gap_low):
@@ -154,7 +155,8 @@ def _grid(lines: pd.DataFrame, cells: list[Cell]) -> Grid:
                 f"{line.gap:+.{digits}f} [{line.gap_low:+.{digits}f}, {line.gap_high:+.{digits}f}] {line.against_base}"
             )
         sizes = [f"{line.parameters:,}", f"{line.flops:.2e}"] if sizes_differ else []
-        in_paper = line.study_row if math.isnan(line.paper) else f"{line.study_row} ({in_print(line.paper)})"
+        study_row = printed_name(finished.results, finished.run, line.study_row)
+        in_paper = study_row if math.isnan(line.paper) else f"{study_row} ({in_print(line.paper)})"
         grid.append([cell.row, *sizes, Entry.of(cell), gap, in_paper])
     return grid
 

@@ -11,7 +11,7 @@ from pipeline.reporting.captions import caption, chosen_on_this_text, scale
 from pipeline.reporting.claims import tokenizers_differ
 from pipeline.reporting.floors import FLOOR_LABEL, columns_at_floor, floor_entries, floor_notes
 from pipeline.reporting.missing import missing_results
-from pipeline.reporting.names import AS_PUBLISHED
+from pipeline.reporting.names import AS_PUBLISHED, printed_name
 from pipeline.reporting.notes import encoder_notes, fresh_seed_notes, learning_rate_notes, notes
 from pipeline.reporting.published import in_print, published, published_columns, published_parameters, published_rows
 from pipeline.reporting.render.grids import bold_note, grid_of
@@ -62,7 +62,8 @@ def paper_table(results: Results, name: str) -> Table | None:
 
     footnotes = [*incomplete, layout.note] if layout.note else incomplete
     footnotes += floor_notes(shown, left_out) + bold_note(grids) + notes(results, shown)
-    footnotes += learning_rate_notes(results, labels) + encoder_notes(results, labels)
+    printed = {row: printed_name(results, plan.rows[row].run, label) for row, label in labels.items()}
+    footnotes += learning_rate_notes(results, printed) + encoder_notes(results, printed)
     places = [plan.layout.place(name, column) for column in layout.columns if column not in columns]
     if unfilled := [
         column for table, column in places if table == name and column in published_columns(plan.paper, name)

@@ -293,3 +293,26 @@ def test_a_minimal_pair_goes_to_the_likelier_whole_sentence(tmp_path):
         assert line["full"] == 100 * (expected[1] > expected[0])
     short = api.load(seed_folder(tmp_path / "short", tokenizer="byte", length=18))
     assert predict(short, task, examples, PromptingConfig()).truncated.tolist() == [False, True]
+
+
+def test_minimal_pairs_find_an_agreement_that_was_planted_in_the_training_text(tmp_path):
+    agrees = {"dog": "follows", "dogs": "follow", "ship": "needs", "ships": "need"}
+    disagrees = {"dog": "follow", "dogs": "follows", "ship": "need", "ships": "needs"}
+    pairs = [f"the {noun} {verbs[noun]} ." for noun in agrees for verbs in (disagrees, agrees)]
+    task = TASKS["zorro"]
+    examples = list(READERS[task.reader](save(tmp_path / "pairs.txt", "\n".join(pairs)), task, task.test[0]))
+
+    def accuracy_after_training_on(name, verbs):
+        model = api.load(seed_folder(tmp_path / name, tokenizer="byte", length=32))
+        sentences = [model.tokenizer.encode(f" The {noun} {verb}.".ljust(20)) for noun, verb in verbs.items()]
+        tokens = torch.tensor([[model.tokenizer.end_of_text, *sentence] for sentence in sentences])
+        network = model.network.requires_grad_()
+        optimiser = torch.optim.Adam(network.parameters(), 1e-2)
+        for _ in range(150):
+            optimiser.zero_grad()
+            network.total_loss(network(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten()).backward()
+            optimiser.step()
+        return task_metrics(model, "zorro", examples)["Zorro"]
+
+    assert accuracy_after_training_on("right", agrees) == 100
+    assert accuracy_after_training_on("wrong", disagrees) == 0

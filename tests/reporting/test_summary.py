@@ -174,6 +174,17 @@ def test_an_answer_tells_what_other_scales_and_other_studies_found_against_it(wo
 
 
 @pytest.mark.parametrize(
+    ("profile", "study", "is_piloted"),
+    [("small", "txl-code", True), ("gpu", "txl-code", False), ("small", "mine", False)],
+)
+def test_only_the_design_that_was_piloted_is_shown_with_its_pilots(workspace, profile, study, is_piloted):
+    write_plans()
+    gathered = gather(summary_plan(make_plans()))
+    (answer,) = answers(replace(gathered, profile=profile, claims=gathered.claims.assign(study=study)))
+    assert ("The LSTM was piloted" in answer.pilots) == is_piloted
+
+
+@pytest.mark.parametrize(
     ("lstm", "found", "left_open"),
     [
         ([81, 78, 80], "Unresolved", r"is unresolved at \+1.3 \[.*\], and needs"),
@@ -243,6 +254,12 @@ def test_a_shipped_page_links_only_to_committed_files(source):
         text = git(ROOT, "show", f"HEAD:{page.relative_to(ROOT).as_posix()}")
         targets = {(page.parent / target).resolve() for target in re.findall(r"\]\(([^#)]+)", text)}
         assert targets <= committed, page
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git clone")
+def test_the_shipped_reports_take_under_ten_megabytes():
+    sizes = [int(line.split()[3]) for line in git(ROOT, "ls-tree", "-r", "--long", "HEAD", "reports").splitlines()]
+    assert 0 < sum(sizes) < 10_000_000
 
 
 def open_page(browser, source, folder, width):

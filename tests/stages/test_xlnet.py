@@ -1,5 +1,6 @@
 """Run XLNet's studies through their stages."""
 
+import re
 from contextlib import chdir
 from pathlib import Path
 
@@ -77,8 +78,8 @@ def test_cells_medians_and_gaps_follow_from_the_stored_predictions(smoke):
     )
     medians = (smoke / REPORT / "table6.md").read_text().partition("Median of seeds")[2]
     assert f"{np.median(span_losses):.3f}" in next(line for line in medians.splitlines() if K6 in line)
-    assert "BERT-Base departs from BERT's recipe" in medians
-    assert "Forward text only: BERT-Base, - bidi" in medians
+    assert "k for BERT-Base departs from BERT's recipe" in medians
+    assert re.search(r"Forward text only: [\d.]+k for BERT-Base, - bidi", medians)
     assert "| 66.05 " in medians  # as published, not rounded
     f1 = np.mean([table["answer-f1"].mean() for table in read_predictions(smoke, "xlnet-k6", "k6", "extraction")])
     assert cells.value[K6, "extraction F1"] == pytest.approx(f1, rel=1e-5)

@@ -57,7 +57,7 @@ txl-code:
     worse: full
     column: Far repeats at 128
     worse_column: Far repeats at 64
-    remark: "these are few of the tokens, and at this length the others may lose more than these gain"
+    remark: "these are few of the tokens, so this does not show that the model as a whole gains at this length"
     kind: mechanism
     question: attention-length
     needs:
@@ -99,7 +99,7 @@ txl-code:
     worse: lstm-no-state
     column: Segment's end
     minus: {column: Segment's start}
-    remark: this compares the rows that have no memory and no carried state
+    remark: "this compares the rows that have no memory and no carried state, and doing worse early counts here too"
     kind: mechanism
     question: lstm
     needs:

@@ -42,12 +42,11 @@ xlnet-code:
     question: k
     needs:
       - {says: Hiding a token's neighbours hurts, worse: k6-few, column: Single tokens, worse_column: Long gaps}
-  # The next two do not answer the question, since the shared learning rate could explain gaps as small as theirs.
-  more-context-helps-long-gaps: # These are more like the training of K = 2.
-    {says: "With as many targets, K = 6 beats K = 2 on long gaps", kind: mechanism,
+  more-context-helps-long-gaps: # the control of the claim before
+    {says: "With as many targets, K = 6 beats K = 2 on long gaps", kind: mechanism, question: k,
      better: k6-few, worse: k2-few, column: Long gaps,
-     remark: "the rows share one learning rate, and in a pilot another rate moved a row by 0.16"}
-  still-more-context-helps:
+     remark: "long gaps are more like the training of K = 2, and in a pilot another learning rate moved a row by 0.16"}
+  still-more-context-helps: # It does not answer the question, since the shared learning rate could explain so small a gap.
     {says: "With as many targets, K = 12 beats K = 6", kind: mechanism,
      better: k12, worse: k6-few, column: Single tokens,
      remark: "the rows share one learning rate, and in a pilot another rate moved a row by 0.16"}
@@ -74,7 +73,7 @@ xlnet: # Table 6
   # The same parts, judged by how well a row fills gaps. The paper does not test these.
   backbone-helps-cloze:
     {says: The Transformer-XL backbone helps to fill gaps, better: dae, worse: bert, column: Single tokens,
-     paper_column: MNLI-m, remark: "only BERT has the next-sentence loss and a short start, and it may not beat the bigram"}
+     paper_column: MNLI-m, remark: "only BERT has the next-sentence loss and a short start, and it may be worse than the bigram"}
   permutation-beats-dae-cloze: # Both rows have single targets.
     {says: Permutation beats denoising at filling gaps, better: no-spans, worse: dae, column: Single tokens,
      paper_column: MNLI-m, paper_rows: [XLNet-Base (K=6), DAE + Transformer-XL], kind: mechanism}
@@ -83,7 +82,8 @@ xlnet: # Table 6
      question: memory}
   spans-help-cloze:
     {says: The gap in favour of spans is higher on long gaps than on single tokens, better: k6, worse: no-spans,
-     column: Long gaps, minus: {column: Single tokens}, kind: mechanism, question: span}
+     column: Long gaps, minus: {column: Single tokens}, kind: mechanism, question: span,
+     remark: "a loss on single tokens counts here too, so this shows that each row suits its own gaps, and not that spans help"}
   bidirectional-data-helps-cloze:
     {says: Bidirectional data helps to fill gaps, better: k6, worse: no-bidirectional, column: Single tokens,
      paper_column: MNLI-m, remark: "the gaps are in forward text, of which the other row reads twice as much"}

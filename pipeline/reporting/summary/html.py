@@ -1,5 +1,6 @@
 """Render the summary as one HTML page that loads no other file and runs no script."""
 
+import io
 import math
 from base64 import b64encode
 from itertools import count
@@ -7,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from PIL import Image
 
 from pipeline.reporting.render.pages import OTHER_FORMS, generated_by
 from pipeline.reporting.render.scale_figure import KEY
 from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.question_figures import figure_of
-from pipeline.reporting.summary.questions import Answer, basis_in_words
+from pipeline.reporting.summary.questions import PILOTS_NOTE, Answer, basis_in_words
 from pipeline.reporting.summary.released import RELEASED_NOTE
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
 from pipeline.reporting.verdict_text import claim_sentence, p_value_in_words
@@ -40,6 +42,7 @@ def as_html(gathered: Gathered, answers: list[Answer], released: list[Report], f
         answer_figures={a.name: folder / figure_of(a) for a in answers if (folder / figure_of(a)).exists()},
         basis=basis_in_words(answers),
         figure_key=KEY,
+        pilots_note=PILOTS_NOTE,
         released=released,
         released_note=RELEASED_NOTE,
         generated_by=generated_by(),
@@ -57,7 +60,11 @@ def as_html(gathered: Gathered, answers: list[Answer], released: list[Report], f
 
 
 def _data_uri(path: Path) -> str:
-    return f"data:image/png;base64,{b64encode(path.read_bytes()).decode()}"
+    """Lossless WebP has the same pixels as the PNG file, in three quarters of the space."""
+    webp = io.BytesIO()
+    with Image.open(path) as image:
+        image.save(webp, "webp", lossless=True)
+    return f"data:image/webp;base64,{b64encode(webp.getvalue()).decode()}"
 
 
 def _cell_popover(report: Report, stem: str, row: str, column: str) -> dict[str, Any]:

@@ -16,12 +16,19 @@ from pipeline.config.papers import read
 from pipeline.config.settings import Frozen
 from pipeline.reporting.claims import NOT_TESTABLE, WITHOUT_VERDICT
 from pipeline.reporting.render.table import read_csv
-from pipeline.reporting.scales import RESOLVED, TREND_SENTENCES
+from pipeline.reporting.scales import TREND_SENTENCES
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.scoreboard import fails_holm, printed_verdict
 from pipeline.reporting.verdict_text import NO_BASELINES_NOTE, VERDICT_VERBS, gap_in_words, our_gap, seeds_in_words
 
 QUESTIONS = Path(__file__).with_name("questions.yaml")
+PILOTED_PROFILE = "small"
+PILOTS_NOTE = (
+    "Before the packaged design was frozen, one pilot seed was trained without tuning and scored on validation text. "
+    "Its gaps are in nats, and at the largest scale unless another is named. They chose the design, and are no "
+    "verdicts."
+)
+CHOSEN_AFTERWARDS_NOTE = "These claims were declared beforehand, but which of them comes first was chosen afterwards."
 OPENING_WORDS = {
     "holds": "Holds",
     "reversed": "Reversed",
@@ -37,6 +44,8 @@ class Question(Frozen):
     title: str
     paper: str  # what the papers found
     full_size: str  # what it would take to repeat that
+    pilots: dict[str, str]  # by study, what the pilots of PILOTED_PROFILE found
+    chosen_afterwards: bool = False  # whether its leading claim was chosen once that profile's results were known
 
 
 class Questions(RootModel[dict[str, Question]]):
@@ -65,6 +74,7 @@ class Answer:
     also_found: list[Finding]  # those of the same studies' other claims
     trust: str
     open_points: list[str]  # for each claim that has no resolved verdict, why not
+    pilots: str
 
 
 def answers(gathered: Gathered) -> list[Answer]:
@@ -80,6 +90,9 @@ def answers(gathered: Gathered) -> list[Answer]:
         leading = main.drop_duplicates("study")
         others, elsewhere = main.drop(leading.index), named.drop(main.index)
         trust = [_trust(claim, elsewhere) for claim in leading.itertuples()] + _reversals(elsewhere, leading)
+        piloted = [study for study in leading.study if study in question.pilots and gathered.profile == PILOTED_PROFILE]
+        if piloted and question.chosen_afterwards:
+            trust.append(CHOSEN_AFTERWARDS_NOTE)
         answered.append(
             Answer(
                 name=name,
@@ -89,6 +102,7 @@ def answers(gathered: Gathered) -> list[Answer]:
                 also_found=[_finding(claim, reports, _caveats(claim, elsewhere)) for claim in others.itertuples()],
                 trust=" ".join(filter(None, trust)) or "Nothing has been measured yet.",
                 open_points=list(filter(None, map(_open_point, main.itertuples()))),
+                pilots=" ".join(question.pilots[study] for study in piloted),
             )
         )
     return answered
@@ -130,14 +144,11 @@ def _gap(claim: Any) -> str:
 
 
 def _at_other_scales(claim: Any, report: Report) -> list[str]:
-    """Name the smaller scales that resolve a claim otherwise than the largest does."""
+    """Name the smaller scales that give a claim another verdict than the largest does, or none."""
     scales = read_csv(report.folder / "scales.csv")
-    sentences = []
-    for verdict in RESOLVED:
-        names = scales.scale[(scales.claim == claim.claim) & (scales.verdict == verdict)]
-        if verdict != claim.verdict and not names.empty:
-            sentences.append(f"At {' and '.join(map(str, names))} it {VERDICT_VERBS[verdict]}.")
-    return sentences
+    others = scales[(scales.claim == claim.claim) & (scales.verdict != claim.verdict)]
+    verbs = [VERDICT_VERBS.get(verdict, "has no verdict") for verdict in others.verdict]
+    return [f"At {' and '.join(map(str, names))} it {verb}." for verb, names in others.scale.groupby(verbs, sort=False)]
 
 
 def _caveats(claim: Any, elsewhere: pd.DataFrame) -> list[str]:
@@ -181,6 +192,8 @@ def _trust(claim: Any, elsewhere: pd.DataFrame) -> str:
 def _open_point(claim: Any) -> str:
     if claim.stale:
         return ""
+    if claim.verdict == NOT_TESTABLE:
+        return f'"{claim.says}" is not testable at this scale. The precondition {claim.preconditions}.'
     if claim.reason:
         return f'"{claim.says}" has no verdict: {claim.reason}.'
     if seeds_in_words(claim):

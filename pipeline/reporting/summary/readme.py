@@ -9,7 +9,7 @@ from pipeline.reporting.render.table import Entry, markdown, markdown_text
 from pipeline.reporting.summary.accounts import compute_table, origins_table
 from pipeline.reporting.summary.gather import Gathered, Report
 from pipeline.reporting.summary.question_figures import ALL_QUESTIONS
-from pipeline.reporting.summary.questions import Answer, Finding, basis_in_words
+from pipeline.reporting.summary.questions import PILOTS_NOTE, Answer, Finding, basis_in_words
 from pipeline.reporting.summary.released import RELEASED_NOTE
 from pipeline.reporting.summary.scoreboard import headline, scoreboard
 
@@ -72,6 +72,8 @@ def _finding(finding: Finding) -> str:
 def _limit_blocks(answers: list[Answer]) -> Iterator[str]:
     yield "## What is left open, and what the papers' size would cost\n"
     yield _bullets([" ".join([a.question.title, *a.open_points, a.question.full_size]) for a in answers])
+    if pilots := [f"{answer.question.title} {answer.pilots}" for answer in answers if answer.pilots]:
+        yield from ("### The pilots\n", f"{PILOTS_NOTE}\n", _bullets(pilots))
 
 
 def _section_blocks(gathered: Gathered) -> Iterator[str]:

@@ -146,7 +146,8 @@ def scoreboard(claims: pd.DataFrame) -> Table:
         grids.append(_controls_grid(claims[is_control]))
     caption = (
         "A gap above 0 favours the claim. It holds if our interval, over seeds and examples, lies above 0, and is "
-        "reversed if it lies below. A verdict applies only at its study's scale, and refutes nothing at a larger one."
+        "reversed if it lies below. A verdict applies only at its study's scale, and refutes nothing at a larger one. "
+        "The paper's gap is from its own models and data. Its perplexities are per word, where ours may be per token."
     )
     return Table("Scoreboard", "Every claim", caption, grids, _notes(claims))
 
