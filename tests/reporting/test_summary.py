@@ -160,16 +160,24 @@ def test_the_summary_opens_with_the_questions_that_its_claims_name(summarised):
     assert "For the first claim of gpt1, there is a verdict at only one scale." in opening
 
 
-def test_an_answer_tells_what_other_scales_and_other_studies_found_against_it(workspace):
+@pytest.mark.parametrize(
+    ("smaller", "ending"),
+    [
+        (["holds", "holds"], "At 1M and 3M it holds."),
+        (["withheld", "unresolved"], "At 1M it has no verdict."),
+        (["withheld", "reversed"], "At 1M it has no verdict. At 3M it is reversed."),
+    ],
+)
+def test_an_answer_tells_what_other_scales_and_other_studies_found_against_it(workspace, smaller, ending):
     write_plans()
     gathered = gather(summary_plan(make_plans()))
     lstm = gathered.claims[gathered.claims.question == "lstm"]
     scaled = lstm.assign(has_scales=True, verdict="unresolved")
     elsewhere = lstm.assign(study="other", says="The Transformer reads better", position=99)
-    scales = {"claim": lstm.claim.item(), "scale": ["1M", "3M", "9M"], "verdict": ["holds", "holds", "unresolved"]}
+    scales = {"claim": lstm.claim.item(), "scale": ["1M", "3M", "9M"], "verdict": [*smaller, "unresolved"]}
     pd.DataFrame(scales).to_csv(REPORTS / "gpt1/scales.csv", index=False)
     (answer,) = answers(replace(gathered, claims=pd.concat([scaled, elsewhere], ignore_index=True)))
-    assert answer.found[0].text.endswith("At 1M and 3M it holds.")
+    assert answer.found[0].text.endswith(ending)
     assert 'In other, "The Transformer reads better" is reversed (-10.3 [' in answer.trust
 
 

@@ -147,7 +147,7 @@ def _at_other_scales(claim: Any, report: Report) -> list[str]:
     """Name the smaller scales that give a claim another verdict than the largest does, or none."""
     scales = read_csv(report.folder / "scales.csv")
     others = scales[(scales.claim == claim.claim) & (scales.verdict != claim.verdict)]
-    verbs = [VERDICT_VERBS.get(verdict, "has no verdict") for verdict in others.verdict]
+    verbs = others.verdict.map(lambda verdict: VERDICT_VERBS.get(verdict, "has no verdict"))
     return [f"At {' and '.join(map(str, names))} it {verb}." for verb, names in others.scale.groupby(verbs, sort=False)]
 
 
