@@ -7,7 +7,7 @@ from pathlib import Path
 from pipeline.common.errors import one_of
 from pipeline.launch.rebuild import measured_profiles
 from pipeline.measurements.files import MeasurementFolder
-from pipeline.measurements.packs import replace_by_pack
+from pipeline.measurements.packs import is_copy_of, replace_by_pack
 
 
 @dataclass
@@ -31,8 +31,8 @@ def pack(profile: str) -> Packed:
     for file in MeasurementFolder(profile).all():
         if file.packed is None:
             loose_by_study[file.path.parent].append(file.path)
-        else:  # its own file is still there if an earlier `pack` was cut short
-            file.path.unlink(missing_ok=True)
+        elif is_copy_of(file.packed, file.path):  # its own file is still there if an earlier `pack` was cut short
+            file.path.unlink()
     packed = Packed()
     for _, paths in sorted(loose_by_study.items()):
         packed.measurements += len(paths)

@@ -1,4 +1,4 @@
-"""Store many measurements in one archive, which takes about a third of the space of their own files.
+"""Store many measurements in one archive, which takes about a quarter of the space of their own files.
 
 A pack is a tar.xz of the measurements' zip files, under their own names, so `tar -xf` undoes the packing. Inside the
 pack nothing is compressed. That lets xz find what the measurements share, such as their labels and their provenance.
@@ -8,6 +8,7 @@ import io
 import lzma
 import tarfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import pandas as pd
@@ -44,6 +45,14 @@ def replace_by_pack(measurements: list[Path]) -> Path:
     for measurement in measurements:
         measurement.unlink()
     return path
+
+
+def is_copy_of(packed: bytes, path: Path) -> bool:
+    """Return whether this file holds just what a member of a pack holds."""
+    try:
+        return path.read_bytes() == packed or _uncompressed_zip(path) == packed
+    except (FileNotFoundError, zipfile.BadZipFile, zlib.error, EOFError):
+        return False
 
 
 def _uncompressed_zip(path: Path) -> bytes:

@@ -208,6 +208,16 @@ def test_packed_measurements_lose_nothing_and_give_the_same_tables(measured, clo
     assert (measurement_names(), contents()) == (names, loose)
 
 
+def test_a_file_beside_its_pack_is_deleted_only_if_the_pack_holds_the_same(clone):
+    same, other, damaged = sorted(MEASUREMENTS.glob("mine/*.zip"))[:3]
+    original = same.read_bytes()
+    run("pack", "smoke")
+    for path, content in {same: original, other: original, damaged: b"damaged"}.items():
+        path.write_bytes(content)
+    assert run("pack", "smoke")["packs"] == []
+    assert measurement_names() == {other.name, damaged.name}
+
+
 def test_later_measurements_get_a_pack_of_their_own_and_all_can_be_accepted(measured, clone):
     late = {path: path.read_bytes() for path in MEASUREMENTS.glob("mine/scratch-seed-2*")}
     total = len(measurement_names())
