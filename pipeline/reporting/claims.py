@@ -122,7 +122,8 @@ def judge_claims(results: Results) -> list[ClaimResult]:
 def judge_claim(results: Results, claim: Claim) -> ClaimResult:
     """Compare a claim's rows on the seeds that they all have, and give a verdict unless one would mislead."""
     plan = results.plan
-    figures = " less ".join(" vs ".join(side.figure() for side in measure_sides(results, gap)) for gap in claim.gaps)
+    pairs = [" vs ".join(side.figure() for side in measure_sides(results, gap)) for gap in claim.gaps]
+    figures = ", against ".join(pairs)
     pairs = measure_paired(results, claim.gaps)
     sides = [side for pair in pairs for side in pair]
     better = sides[0]

@@ -107,7 +107,7 @@ def test_a_contrast_gives_both_gaps_figures_and_can_need_its_own_lead():
     contrast = HELPS | {"worse": "lstm", "minus": {"better": "no-pretraining"}}
     _, verdicts, text = report(claims={"behind": contrast, "guarded": contrast | {"needs": [{}]}})
     assert verdicts.verdict[["behind", "guarded"]].tolist() == ["holds", "not testable"]
-    assert f"is higher than the gap of {NO_PRETRAINING} over {LSTM} (81.0 vs 91.3 less 60.7 vs 91.3)." in text
+    assert f"is higher than the gap of {NO_PRETRAINING} over {LSTM} (81.0 vs 91.3, against 60.7 vs 91.3)." in text
 
 
 def test_a_failed_run_behind_a_precondition_withholds_the_verdict_and_is_not_blamed_on_the_scale():

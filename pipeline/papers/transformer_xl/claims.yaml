@@ -45,7 +45,7 @@ txl-code:
     worse_column: PPL init
     paper_column: PPL best
     paper_rows: [128M / recurrence / Ours / Full, 128M / recurrence / Ours / Full]
-    remark: "this is at the longer length that is best on validation text, and still longer ones may hurt"
+    remark: "this is at the longer length that is best on validation text, and the study's table of lengths shows which others hurt"
     kind: paper
     question: attention-length
     needs:

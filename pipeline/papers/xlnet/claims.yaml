@@ -46,8 +46,8 @@ xlnet-code:
     {says: "With as many targets, K = 6 beats K = 2 on long gaps", kind: mechanism, question: k,
      better: k6-few, worse: k2-few, column: Long gaps,
      remark: "long gaps are more like the training of K = 2, and in a pilot another learning rate moved a row by 0.16"}
-  still-more-context-helps: # It does not answer the question, since the shared learning rate could explain so small a gap.
-    {says: "With as many targets, K = 12 beats K = 6", kind: mechanism,
+  still-more-context-helps:
+    {says: "With as many targets, K = 12 beats K = 6", kind: mechanism, question: k,
      better: k12, worse: k6-few, column: Single tokens,
      remark: "the rows share one learning rate, and in a pilot another rate moved a row by 0.16"}
   partial-prediction-helps:
