@@ -380,7 +380,8 @@ def test_the_committed_measurements_give_the_committed_tables_with_no_work_and_n
     assert set(rebuilt["reports"]) == {report for report in measured if git(ROOT, "ls-files", report)}
     assert rebuilt["outdated"] == 0
     for path, content in tables().items():
-        if path.suffix == ".csv" or path.name == "README.md":  # The other forms are not committed.
+        is_committed = (path.suffix == ".csv" or path.name == "README.md") and not path.match("small/*/curves.csv")
+        if is_committed:
             assert content.decode() == git(ROOT, "show", f"HEAD:{path.as_posix()}"), path
     if shutil.which("pdflatex"):  # test_summary.py compiles the studies' own tables
         summaries = sorted(Path("reports").glob("*/summary/*.tex"))
