@@ -113,8 +113,10 @@ def activation_bytes(module: Pretraining) -> int:
     saved_by_address: dict[int, torch.Tensor] = {}
 
     def record_saved(tensor: torch.Tensor) -> torch.Tensor:
-        saved_by_address[tensor.untyped_storage().data_ptr()] = tensor
-        return tensor
+        # A saved output that kept its graph would refer to itself, in a cycle that Python cannot collect.
+        detached = tensor.detach()
+        saved_by_address[detached.untyped_storage().data_ptr()] = detached
+        return detached
 
     micro_batch = module.local_micro_batches(module.objective.batch(1))[0]  # step 0 would discard the memory
     memory = [layer.clone() for layer in module.memories[0]]
