@@ -1,5 +1,6 @@
 """The pretraining job: resuming, seeding, gradient accumulation, and agreement with a plain training loop."""
 
+import gc
 import os
 import signal
 
@@ -256,3 +257,15 @@ def test_a_job_flushes_subnormal_numbers_to_zero():
     assert 0 < tiny_attention_weight() < torch.finfo().tiny
     prepare_device(JobContext(CPU), 1)
     assert tiny_attention_weight() == 0
+
+
+def live_parameters():
+    gc.collect()
+    return sum(type(thing) is torch.nn.Parameter for thing in gc.get_objects())
+
+
+@pytest.mark.parametrize("family", ["gpt1", "txl"])
+def test_a_finished_job_leaves_no_model_in_its_workers_memory(prepared, tmp_path, family):
+    before = live_parameters()
+    train(prepared, tmp_path, family, compute=CPU, steps=4)
+    assert live_parameters() <= before
