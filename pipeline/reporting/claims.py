@@ -122,8 +122,8 @@ def judge_claims(results: Results) -> list[ClaimResult]:
 def judge_claim(results: Results, claim: Claim) -> ClaimResult:
     """Compare a claim's rows on the seeds that they all have, and give a verdict unless one would mislead."""
     plan = results.plan
-    pairs = [" vs ".join(side.figure() for side in measure_sides(results, gap)) for gap in claim.gaps]
-    figures = ", against ".join(pairs)
+    figures_by_gap = [" vs ".join(side.figure() for side in measure_sides(results, gap)) for gap in claim.gaps]
+    figures = ", against ".join(figures_by_gap)
     pairs = measure_paired(results, claim.gaps)
     sides = [side for pair in pairs for side in pair]
     better = sides[0]
