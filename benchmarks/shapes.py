@@ -26,7 +26,7 @@ SHAPES_BY_SUFFIX = {
 SHAPES_BY_NAME = {
     "txl-base": BASE._replace(layers=16, width=410, heads=10, inner=2100, length=150, batch=60),
     "gpt2-base": BASE._replace(length=1024, vocabulary=50257),
-    "gpt2-fused-gelu": Shape(peer_gelu="gelu_pytorch_tanh"),  # the peer computes GELU in one kernel, as we do
+    "gpt2-fused-gelu": Shape(peer_gelu="gelu_pytorch_tanh"),  # the peer computes GELU in one kernel
 }
 
 
