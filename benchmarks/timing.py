@@ -17,7 +17,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
 from pipeline.models.kernels import onednn
-from pipeline.training.cuda_graph import CapturedLoss
+from pipeline.training.captured_loss import CapturedLoss
 from pipeline.training.devices import synchronized_time
 
 UNTIMED_REPEATS = 2  # the first warms up, and the second is profiled for its memory and FLOPs
@@ -91,7 +91,7 @@ class Stopwatch:
         flop_counter = FlopCounterMode(display=False, custom_mapping=EXTRA_FLOP_FORMULAS)
         with (
             torch.compiler.set_stance("force_eager"),  # nothing can be counted inside compiled code
-            patch.object(CapturedLoss, "fits", return_value=False),  # or inside a CUDA graph
+            patch.object(CapturedLoss, "fits", return_value=False),  # or inside a captured pass
             torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True) as profile,
             torch.autograd.graph.saved_tensors_hooks(count_saved_tensor, lambda tensor: tensor),
             flop_counter if self.count_flops else nullcontext(),

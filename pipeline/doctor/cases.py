@@ -56,7 +56,7 @@ CASES = {
         {"family": "txl", "memory": LENGTH, "adaptive": AdaptiveConfig(cutoffs=[1500, 2000], shrink=2)},
         {"objective": "segments"},
     ),
-    # Only without an adaptive softmax is its pass replayed as a CUDA graph.
+    # Only without an adaptive softmax is its pass captured and replayed.
     "txl-one-softmax": Case({"family": "txl", "memory": LENGTH}, {"objective": "segments"}),
     "lstm": Case({"family": "lstm", "memory": 1}, {"objective": "segments", "length": 16}),
     "xlnet": Case({"family": "xlnet", "memory": 48}, {"objective": "permutation", "next_sentence": True}),

@@ -92,7 +92,8 @@ def _loss_and_gradients(case: Case, model: LanguageModel, precision: Precision) 
     """Take two batches, so that the second has a memory. Return their losses, and the sum of their gradients."""
     module, compute = Pretraining(model, case.objective(), case.config, seed=0), ComputeConfig(precision=precision)
     scale = loss_scaler(model.device, training_dtype(model.device, compute)).get_scale()
-    module.capture_loss(training_dtype(model.device, compute))
+    if next(model.parameters()).dtype == torch.float32:  # the reference is in float64, and takes plain passes
+        module.capture_loss(training_dtype(model.device, compute))
     memory: Memory = []
     losses = []
     for step in range(2):

@@ -17,8 +17,10 @@ from pipeline.models.base import LanguageModel
 from pipeline.models.kernels.devices import seed_generators, to_device
 from pipeline.objectives.base import Batch, Objective, count_targets
 from pipeline.training import ranks
-from pipeline.training.cuda_graph import CapturedLoss, can_be_captured
+from pipeline.training.captured_loss import CapturedLoss, is_the_same_at_every_step
+from pipeline.training.cuda_graph import GraphedLoss, can_be_a_graph
 from pipeline.training.optimiser import pretraining_optimiser
+from pipeline.training.taped_loss import TapedLoss, can_be_taped
 
 
 class MicroBatch:
@@ -63,11 +65,18 @@ class Pretraining(pl.LightningModule):
         self.captured_loss: CapturedLoss | None = None
 
     def capture_loss(self, dtype: torch.dtype) -> None:
-        """Have `training_loss` replay a CUDA graph, if this model allows that. Its weights must not move afterwards."""
-        if ranks.world_size() == 1 and can_be_captured(self.model, self.config, dtype):
-            example = self.local_micro_batches(self.objective.batch(1))[0]  # step 0 would discard the memory
-            captured = CapturedLoss(self.model, self.objective, example, dtype)
-            self.captured_loss = captured if captured.capture() else None
+        """Have `training_loss` replay a captured pass, if this model allows that. Its weights must not move later."""
+        if ranks.world_size() > 1 or not is_the_same_at_every_step(self.model, self.config):
+            return
+        example = self.local_micro_batches(self.objective.batch(1))[0]  # step 0 would discard the memory
+        captured: CapturedLoss
+        if can_be_a_graph(self.model, dtype):
+            captured = GraphedLoss(self.model, self.objective, example, dtype)
+        elif can_be_taped(self.model, dtype):
+            captured = TapedLoss(self.model, self.objective, example, dtype)
+        else:
+            return
+        self.captured_loss = captured if captured.capture() else None
 
     def on_train_start(self) -> None:
         dtypes = {"bf16-mixed": torch.bfloat16, "16-mixed": torch.float16}
