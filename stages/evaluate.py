@@ -6,11 +6,7 @@ from pipeline.common.files import fresh_folder, write_json
 from pipeline.config.folders import atomic_folder
 from pipeline.config.plans import EvaluatePlan, PretrainPlan, read_compute
 from pipeline.config.tuning_results import tuning_file
-from pipeline.evaluation.jobs_of_plan import write_results
-from pipeline.jobs.pool import Pool
-from pipeline.launch.run_jobs import PretrainedRun, evaluate_run
 from pipeline.launch.stage import launch, read_plan
-from pipeline.measurements.recorder import Recorder
 
 
 def main(path: Path) -> None:
@@ -19,6 +15,11 @@ def main(path: Path) -> None:
     if not isinstance(plan, EvaluatePlan):  # the stage is switched off
         fresh_folder(output)
         return
+    from pipeline.evaluation.jobs_of_plan import write_results
+    from pipeline.jobs.pool import Pool
+    from pipeline.launch.run_jobs import PretrainedRun, evaluate_run
+    from pipeline.measurements.recorder import Recorder
+
     pretraining = PretrainPlan.read(path.with_name(f"{plan.run}.pretrain.json"))
     models = [PretrainedRun.from_output(of_scale) for of_scale in pretraining.at_every_scale()]
     recorder = Recorder.of_stage(plan, f"pretrain@{plan.run}")

@@ -5,10 +5,7 @@ from pathlib import Path
 from pipeline.common.files import fresh_folder, link_tree, write_json
 from pipeline.config.folders import atomic_folder
 from pipeline.config.plans import EvaluatePlan, PretrainPlan, read_compute
-from pipeline.jobs.pool import Pool
-from pipeline.launch.run_jobs import TUNING, pretrain_run
 from pipeline.launch.stage import launch, read_plan
-from pipeline.measurements.recorder import Recorder
 
 
 def main(path: Path) -> None:
@@ -17,6 +14,10 @@ def main(path: Path) -> None:
     if not isinstance(plan, PretrainPlan):  # the stage is switched off
         fresh_folder(output)
         return
+    from pipeline.jobs.pool import Pool
+    from pipeline.launch.run_jobs import TUNING, pretrain_run
+    from pipeline.measurements.recorder import Recorder
+
     # This only names the runs in MLflow, so it is no dependency of the stage.
     evaluation = EvaluatePlan.read(path.with_name(f"{plan.run}.evaluate.json"))
     with Pool(read_compute(plan.profile), plan.threads) as pool:

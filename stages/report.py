@@ -5,11 +5,9 @@ from pathlib import Path
 from pipeline.common.files import write_json
 from pipeline.config.folders import atomic_folder
 from pipeline.config.plans import ReportPlan
-from pipeline.evaluation.results import Results
 from pipeline.launch.stage import launch, read_plan
 from pipeline.launch.views import refresh_study
 from pipeline.planning.staleness import record_basis
-from pipeline.reporting.report import write_report
 
 
 def main(path: Path) -> None:
@@ -17,6 +15,9 @@ def main(path: Path) -> None:
     with atomic_folder(plan.folders.report) as folder, atomic_folder(plan.folders.plots) as plots:
         metrics = {}
         if isinstance(plan, ReportPlan):
+            from pipeline.evaluation.results import Results
+            from pipeline.reporting.report import write_report
+
             metrics = write_report(Results(plan), folder, plots)
             record_basis(plan, folder)
     write_json(plan.folders.metrics, metrics)

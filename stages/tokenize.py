@@ -4,7 +4,6 @@ from pathlib import Path
 
 from pipeline.config.folders import atomic_folder
 from pipeline.config.plans import TokenizePlan
-from pipeline.data.tokenize import tokenize
 from pipeline.launch.stage import launch, read_plan
 
 
@@ -12,6 +11,8 @@ def main(path: Path) -> None:
     plan = read_plan(path, TokenizePlan)
     with atomic_folder(plan.folders.work / "tokens") as folder:
         if isinstance(plan, TokenizePlan):
+            from pipeline.data.tokenize import tokenize
+
             tokenize(plan, folder)
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from pipeline.config.folders import atomic_folder
 from pipeline.config.plans import TokenizerPlan
-from pipeline.data.tokenizers.build import build_tokenizer
 from pipeline.launch.stage import launch, read_plan
 
 
@@ -12,6 +11,8 @@ def main(path: Path) -> None:
     plan = read_plan(path, TokenizerPlan)
     with atomic_folder(plan.folders.work / "tokenizer") as folder:
         if isinstance(plan, TokenizerPlan):
+            from pipeline.data.tokenizers.build import build_tokenizer
+
             build_tokenizer(plan, plan.folders.work / "corpus", folder)
 
 

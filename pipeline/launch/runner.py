@@ -52,6 +52,7 @@ class Runner:
                 self._restore(self._pending("evaluate", of=studies))
                 for stage in self._enabled(self._pending("evaluate", of=studies)):
                     runs[stage] = threads.submit(self._fill_run, stage, pool)
+            self._record(self._switched_off_runs())
             self._record_as_they_end(runs)
         self._record(self._pending("pretrain", "evaluate"))
 
@@ -79,6 +80,12 @@ class Runner:
 
     def _enabled(self, stages: list[str]) -> list[str]:
         return [stage for stage in stages if self.planned.graph.plans[stage].enabled]
+
+    def _switched_off_runs(self) -> list[str]:
+        """Return the stages of runs that have no work and wait for none. DVC can record them beside the jobs."""
+        stages = self._pending("pretrain", "evaluate")
+        waiting = self.planned.graph.downstream(self._enabled(stages))
+        return [stage for stage in stages if stage not in waiting]
 
     def _drop(self, stages: set[str]) -> None:
         with self.changing_pending:

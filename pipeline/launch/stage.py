@@ -1,5 +1,6 @@
 """Read a stage's plan, and run the stage as a command."""
 
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -41,3 +42,4 @@ def launch(main: Callable[[Path], None]) -> None:
             raise KeyboardInterrupt
         if "DVC_STAGE" in os.environ:
             mark_stage(os.environ["DVC_STAGE"], "ended")
+    gc.freeze()  # or Python would search everything that was imported for garbage as it exits

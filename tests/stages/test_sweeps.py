@@ -185,7 +185,8 @@ def test_a_space_of_choices_is_searched_exhaustively_if_the_trials_are_enough_an
 
 
 def test_a_stage_that_is_not_tuned_imports_no_optuna_and_leaves_torch_to_its_workers(lean):
-    code = "import sys, stages.pretrain, stages.evaluate; print(*{name.partition('.')[0] for name in sys.modules})"
+    modules = "stages.pretrain, stages.evaluate, pipeline.launch.run_jobs"  # the last is imported once there is work
+    code = f"import sys, {modules}; print(*{{name.partition('.')[0] for name in sys.modules}})"
     imported = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "pipeline" in imported
     assert not {"optuna", "torch", "mlflow"} & set(imported)
