@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from tempfile import mkdtemp
+from unittest.mock import patch
 
 from benchmarks.shapes import prepare_corpus
 from benchmarks.timing import UNTIMED_REPEATS, Comparison, Setup
@@ -17,6 +18,7 @@ from pipeline.doctor.peer import PEER_CLASSES, Peer
 from pipeline.doctor.shapes import Shape
 from pipeline.jobs.store import JobContext, ProgressUpdate
 from pipeline.objectives.base import build_objective
+from pipeline.training import module
 from pipeline.training.pretrain import pretrain
 from pipeline.training.recorder import LOSS_REPORTS_PER_RUN
 
@@ -65,7 +67,8 @@ def compare(setup: Setup, scratch: Path, family: str, shape: Shape) -> Compariso
         comparison.ours.start()
 
     compute = ComputeConfig(device=setup.device.type, compile=setup.compiled, checkpoint_seconds=1e9)
-    with suppress(RepeatsDone):
+    # Otherwise only one repeat in several would make batches, and the median would leave their time out.
+    with suppress(RepeatsDone), patch.object(module, "CPU_BATCHES_AT_ONCE", 1):
         pretrain(
             Path(mkdtemp(dir=scratch)),
             JobContext(compute, send=on_update),

@@ -35,20 +35,24 @@ def choose_device(name: str, slot: int = 0) -> torch.device:
     return torch.device("cpu")
 
 
-def prepare_device(context: JobContext, threads: int, varying_shapes: ModelConfig | None = None) -> torch.device:
+def prepare_device(
+    context: JobContext, threads: int, varying_shapes: ModelConfig | None = None, length: int | None = None
+) -> torch.device:
     """Set PyTorch's global options for a job, and return the job's device.
 
-    A job whose batches vary in shape passes its model's settings as `varying_shapes`. oneDNN and cuDNN's attention
-    build a kernel for each new shape, so they may then be slower.
+    A job whose batches vary in shape passes its model's settings as `varying_shapes`, and any limit on its
+    texts as `length`. oneDNN and cuDNN's attention build a kernel for each new shape, so they may then be slower.
     """
     torch.set_num_threads(threads)
     # Sharp attention has many subnormal weights (below 1e-38), on which Intel's processors are very slow.
     torch.set_flush_denormal(True)
     device = choose_device(context.compute.device, context.slot)
-    if device.type == "cpu":
-        onednn.use(onednn.is_faster_on_varying_shapes(varying_shapes.width) if varying_shapes else onednn.is_faster())
-    else:
+    if device.type != "cpu":
         onednn.use(False)
+    elif varying_shapes:
+        onednn.use(onednn.is_faster_on_varying_shapes(varying_shapes.width, length))
+    else:
+        onednn.use(onednn.is_faster())
     if device.type == "cuda":
         torch.cuda.set_device(device)  # or pinned memory and random numbers would go through the first GPU
         torch.backends.cuda.enable_cudnn_sdp(varying_shapes is None)

@@ -22,6 +22,9 @@ from pipeline.training.cuda_graph import GraphedLoss, can_be_a_graph
 from pipeline.training.optimiser import pretraining_optimiser
 from pipeline.training.taped_loss import TapedLoss, can_be_taped
 
+# On a CPU, a step pushes the code that makes batches out of the cache. Several in a row take half as long each.
+CPU_BATCHES_AT_ONCE = 8
+
 
 class MicroBatch:
     """The rows of a batch that go through the model together, under gradient accumulation or data parallelism.
@@ -49,6 +52,7 @@ class Pretraining(pl.LightningModule):
         self.objective = objective
         self.config = config
         self.seed = seed
+        self.weights = list(model.parameters())  # listed once, which spares each step a walk through the modules
 
         self.num_micro_batches = math.lcm(config.accumulate, ranks.world_size())  # in a step, over all ranks
         require(
@@ -110,11 +114,14 @@ class Pretraining(pl.LightningModule):
                 counters[name] = self.first_step * len(self.local_indices)
 
     def train_dataloader(self) -> Iterator[MicroBatch]:
-        for step in range(self.first_step, self.config.steps):
-            batch = self.objective.batch(step)
-            targets_in_batch = count_targets(batch)
-            for index, tensors in self.local_micro_batches(batch).items():
-                yield MicroBatch(tensors, index, targets_in_batch)
+        steps = range(self.first_step, self.config.steps)
+        at_once = CPU_BATCHES_AT_ONCE if self.model.device.type == "cpu" else 1
+        for start in range(0, len(steps), at_once):
+            batches = [self.objective.batch(step) for step in steps[start : start + at_once]]
+            for batch in batches:
+                targets_in_batch = count_targets(batch)
+                for index, tensors in self.local_micro_batches(batch).items():
+                    yield MicroBatch(tensors, index, targets_in_batch)
 
     def local_micro_batches(self, batch: Batch) -> dict[int, Batch]:
         """Split a batch by rows, and return this rank's micro-batches by their index."""
@@ -156,4 +163,4 @@ class Pretraining(pl.LightningModule):
         scaler = getattr(self.trainer.precision_plugin, "scaler", None)
         if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
             scaler.unscale_(optimizer)
-        torch.nn.utils.clip_grad_norm_(self.parameters(), self.config.clip)
+        torch.nn.utils.clip_grad_norm_(self.weights, self.config.clip)

@@ -57,11 +57,13 @@ def test_a_job_uses_onednn_only_if_its_model_is_not_compiled(compiled):
     assert onednn.in_use() == (onednn.is_faster() and not compiled)
 
 
-@pytest.mark.parametrize(("width", "wide_enough"), [(64, False), (128, True)])
-def test_a_job_whose_batches_vary_in_shape_uses_onednn_only_for_a_wide_model(width, wide_enough):
+@pytest.mark.parametrize(
+    ("width", "length", "gains"), [(64, None, False), (64, 128, False), (64, 42, True), (128, None, True)]
+)
+def test_a_job_whose_batches_vary_in_shape_uses_onednn_only_for_a_wide_model_or_short_texts(width, length, gains):
     model_config = MODELS["gpt2"].model_copy(update={"width": width})
-    prepare_device(JobContext(ComputeConfig(device="cpu")), 1, varying_shapes=model_config)
-    assert onednn.in_use() == (onednn.is_faster() and wide_enough)
+    prepare_device(JobContext(ComputeConfig(device="cpu")), 1, varying_shapes=model_config, length=length)
+    assert onednn.in_use() == (onednn.is_faster() and gains)
 
 
 def test_using_onednn_restores_the_precision_setting_of_the_caller(monkeypatch):

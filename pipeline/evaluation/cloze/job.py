@@ -53,7 +53,7 @@ def cloze(
     data: Path,
 ) -> None:
     """Write predictions.parquet, with each passage's mean loss over the tokens of its gaps."""
-    device = prepare_device(context, threads, varying_shapes=model)
+    device = prepare_device(context, threads, varying_shapes=model, length=length)
     tokenizer = Tokenizer(pretrained / "tokenizer")
     network = transfer_weights(load_model(model, pretrained / "model.safetensors"), transfer, seed).to(device).eval()
     assert isinstance(network, Encoder)

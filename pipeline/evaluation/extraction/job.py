@@ -46,7 +46,7 @@ def extraction(
 
     If the task has unanswerable questions, a tenth of the training split is held out to choose the no-answer threshold.
     """
-    device = prepare_device(context, threads, varying_shapes=model)
+    device = prepare_device(context, threads, varying_shapes=model, length=config.length)
     tokenizer = Tokenizer(pretrained / "tokenizer")
     train = read_examples(data / "train.parquet")
     test = read_examples(data / "test.parquet")

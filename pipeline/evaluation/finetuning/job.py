@@ -52,7 +52,7 @@ def finetune(
     data: Path,
 ) -> None:
     """Write predictions.parquet, with the trivial baselines' too, and the training history as finetuning.json."""
-    device = prepare_device(context, threads, varying_shapes=model)
+    device = prepare_device(context, threads, varying_shapes=model, length=config.length)
     tokenizer = Tokenizer(pretrained / "tokenizer")
     train = sample(read_examples(data / "train.parquet"), config.examples, seed)
     test = read_examples(data / "test.parquet")

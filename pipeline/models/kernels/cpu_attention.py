@@ -7,6 +7,7 @@ Axes: B batch, H heads, T queries, K keys.
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pipeline.models.kernels import onednn
@@ -14,6 +15,7 @@ from pipeline.models.kernels.dropout import apply_mask, draw_mask
 from pipeline.models.kernels.position_bias import FactoredBias, PositionBias
 
 SCORES_PER_BLOCK = 2**17
+VECTOR_LENGTH = 16  # the numbers in the widest register of a processor
 
 
 def cpu_attention(
@@ -41,6 +43,15 @@ def _blocks(scores_shape: torch.Size) -> list[tuple[slice, slice]]:
     rows = max(1, heads_that_fit // H)
     heads = max(n for n in range(1, H + 1) if H % n == 0 and n <= heads_that_fit)
     return [(slice(b, b + rows), slice(h, h + heads)) for b in range(0, B, rows) for h in range(0, H, heads)]
+
+
+def _softmax(scores: Tensor, out: Tensor) -> Tensor:
+    """PyTorch takes a row that does not fill a register one number at a time, which is slower than padding it."""
+    K = scores.size(-1)
+    if K >= VECTOR_LENGTH:
+        return torch.softmax(scores, -1, out=out)
+    padded = F.pad(scores, (0, VECTOR_LENGTH - K), value=-torch.inf)
+    return out.copy_(padded.softmax(-1)[..., :K])
 
 
 def _sliding_windows(by_distance: Tensor, offsets: Tensor, K: int) -> tuple[Tensor, Tensor]:
@@ -78,7 +89,7 @@ class BlockwiseAttention(torch.autograd.Function):
             elif position is not None:
                 scores += position[block]
             torch.add(additive_mask[block], scores, alpha=scale, out=scores)
-            block_weights = torch.softmax(scores, -1, out=weights[block])
+            block_weights = _softmax(scores, out=weights[block])
             if dropout_mask is not None:
                 block_weights = apply_mask(block_weights, dropout_mask[block], dropout_scale)
             torch.matmul(block_weights, v[block], out=y[block])

@@ -11,15 +11,15 @@ from pipeline.models.kernels.devices import use_cpu_kernels
 LEVELS = 2**16  # each entry takes 16 random bits, so the dropout rate is rounded to a multiple of 1 / LEVELS
 
 
-# NumPy's part is declared as one of PyTorch's kernels, so that a tape records it.
-torch.library.define("lm_ablate::random_mask", "(Tensor seed, int entries, int threshold) -> Tensor")
-
-
-@torch.library.impl("lm_ablate::random_mask", "CPU")
 def _random_mask(seed: Tensor, entries: int, threshold: int) -> Tensor:
     bits = np.random.SFC64(int(seed)).random_raw(math.ceil(entries / 4))  # each 64-bit draw serves four entries
     keep = bits.view(np.uint16)[:entries] >= threshold
     return torch.from_numpy(keep.view(np.uint8))
+
+
+# NumPy's part is declared as one of PyTorch's kernels, so that a tape records it.
+torch.library.define("lm_ablate::random_mask", "(Tensor seed, int entries, int threshold) -> Tensor")
+torch.library.impl("lm_ablate::random_mask", "CPU", _random_mask)
 
 
 def draw_mask(shape: torch.Size, rate: float) -> tuple[Tensor, float]:

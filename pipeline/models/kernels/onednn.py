@@ -17,8 +17,10 @@ from pipeline.common.provenance import processor
 MATMUL = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
 SWITCH = "LM_ABLATE_ONEDNN"  # an environment variable; "0" keeps PyTorch's default kernels on every processor
 
-# oneDNN builds a kernel for each new shape. If batches vary in shape, a narrower model does not earn that time back.
+# oneDNN builds a kernel for each new shape. If batches vary in shape, a narrower model does not earn that time back,
+# unless its texts are so short that the same few shapes keep coming.
 MIN_RAGGED_WIDTH = 128
+MAX_SHORT_LENGTH = 48
 
 
 def in_use() -> bool:
@@ -60,9 +62,10 @@ def is_faster() -> bool:
         return torch.equal(probe @ torch.eye(256, device="cpu"), probe)
 
 
-def is_faster_on_varying_shapes(width: int) -> bool:
-    """Return whether oneDNN suits a model of this width on batches that vary in shape."""
-    return width >= MIN_RAGGED_WIDTH and is_faster()
+def is_faster_on_varying_shapes(width: int, length: int | None = None) -> bool:
+    """Return whether oneDNN suits a model of this width on batches that vary in shape, up to `length` tokens a row."""
+    is_short = length is not None and length <= MAX_SHORT_LENGTH
+    return (width >= MIN_RAGGED_WIDTH or is_short) and is_faster()
 
 
 def run_without(kernel: Callable[[], Tensor]) -> Tensor:

@@ -15,6 +15,10 @@ from pipeline.models.kernels.cpu_attention import cpu_attention
 from pipeline.models.kernels.devices import pad_to_multiple, use_cpu_kernels
 from pipeline.models.kernels.position_bias import FactoredBias, PositionBias, dense_bias
 
+# Up to these sizes, `cpu_attention` with oneDNN's products is faster than PyTorch's fused CPU kernel.
+FEW_KEYS = 64
+NARROW_HEAD = 24
+
 
 def attention(
     q: Tensor, k: Tensor, v: Tensor, position_bias: PositionBias, additive_mask: Tensor | None, dropout: float
@@ -28,7 +32,7 @@ def attention(
     causal = additive_mask is None and T > 1
     scale = q.size(-1) ** -0.5
 
-    if use_cpu_kernels(q) and q.numel() and not _fused_cpu_kernel_supports(position_bias, dropout):
+    if use_cpu_kernels(q) and q.numel() and not _suits_fused_cpu_kernel(k, position_bias, dropout):
         if additive_mask is None:
             additive_mask = q.new_full((T, K), -math.inf if causal else 0).triu(1)
         return cpu_attention(q, k, v, position_bias, additive_mask, dropout, scale)
@@ -44,8 +48,10 @@ def attention(
     return y[..., :head_width]
 
 
-def _fused_cpu_kernel_supports(position_bias: PositionBias, dropout: float) -> bool:
-    """Return whether PyTorch's fused CPU kernel applies. It has no dropout, and gives the bias no gradient."""
+def _suits_fused_cpu_kernel(k: Tensor, position_bias: PositionBias, dropout: float) -> bool:
+    """Return whether to use PyTorch's fused CPU kernel. It has no dropout, and gives the bias no gradient."""
     if dropout or isinstance(position_bias, FactoredBias):
+        return False
+    if onednn.in_use() and k.size(2) <= FEW_KEYS and k.size(3) <= NARROW_HEAD:
         return False
     return position_bias is None or not position_bias.requires_grad

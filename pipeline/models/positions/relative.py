@@ -33,5 +33,6 @@ class Relative(Positions):
         return self.w_r(self.dropout(r)).unflatten(-1, (heads, -1)).transpose(0, 1)
 
     def scores(self, q: Tensor, mask: AttentionMask) -> PositionBias:
-        by_distance = (q + self.v) @ self.encodings(mask.distances).mT  # the paper's terms (b) and (d)
+        # The paper's terms (b) and (d). The axis w runs over the distances.
+        by_distance = torch.einsum("bhtd,hwd->bhtw", q + self.v, self.encodings(mask.distances))
         return mask.rel_shift(by_distance)

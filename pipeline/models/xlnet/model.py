@@ -41,7 +41,8 @@ def permutation_mask(order: Tensor, query_positions: Tensor, in_query_stream: Te
     """
     key_rank = order[:, None, :]
     query_rank = batched_gather(order, query_positions)[:, :, None]
-    return torch.where(in_query_stream[:, :, None], key_rank < query_rank, key_rank <= query_rank)
+    highest_visible_rank = torch.where(in_query_stream[:, :, None], query_rank - 1, query_rank)
+    return key_rank <= highest_visible_rank
 
 
 class XLNet(Encoder):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tag, Tensor, UntypedStorage
 from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -66,9 +67,16 @@ def calls_to_repeat(calls: list[Call], inputs: Any) -> list[Call]:
     for call in calls:
         if varying.isdisjoint(call.reads + call.creates) and Tag.nondeterministic_seeded not in call.kernel.tags:
             continue
-        if Tag.data_dependent_output in call.kernel.tags:
-            raise CannotReplay(f"{call.kernel} hands a value to Python")
+        if _shows_values_to_python(call):
+            raise CannotReplay(f"{call.kernel} lets the code depend on a tensor's values")
         if call.creates or call.overwrites:
             varying.update(call.creates)
             repeated.append(call)
     return repeated
+
+
+def _shows_values_to_python(call: Call) -> bool:
+    """Return whether the result is a plain number, or a tensor whose shape follows from the values of others."""
+    if call.kernel is torch.ops.aten.index.Tensor:  # for which that is so only if an index is a mask
+        return any(index is not None and index.dtype == torch.bool for index in call.args[1])
+    return Tag.data_dependent_output in call.kernel.tags or Tag.dynamic_output_shape in call.kernel.tags
