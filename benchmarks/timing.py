@@ -77,7 +77,10 @@ class Stopwatch:
 
     @contextmanager
     def _profile(self) -> Iterator[None]:
-        """Measure the memory and the FLOPs of the code within the context."""
+        """Measure the memory and the FLOPs of the code within the context.
+
+        They are those of a plain pass. A captured pass holds its tensors all the time, and a second set of gradients.
+        """
         counted_storages: WeakSet[torch.UntypedStorage] = WeakSet()
 
         def count_saved_tensor(tensor: torch.Tensor) -> torch.Tensor:

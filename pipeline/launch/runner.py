@@ -52,7 +52,8 @@ class Runner:
                 self._restore(self._pending("evaluate", of=studies))
                 for stage in self._enabled(self._pending("evaluate", of=studies)):
                     runs[stage] = threads.submit(self._fill_run, stage, pool)
-            self._record(self._switched_off_runs())
+            if not self.cluster:
+                self._record(self._switched_off_runs())
             self._record_as_they_end(runs)
         self._record(self._pending("pretrain", "evaluate"))
 

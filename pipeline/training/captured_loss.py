@@ -38,6 +38,7 @@ class CapturedLoss:
     def __init__(self, model: LanguageModel, objective: Objective, example: Batch, dtype: torch.dtype) -> None:
         self.model, self.objective, self.dtype = model, objective, dtype
         self.weights = [weight for weight in model.parameters() if weight.requires_grad]
+        self.weight_addresses = self._addresses()
         # The loss branches on these entries. It would read the targets only for an adaptive softmax.
         self.on_host = set(objective.on_host) - {"targets"}
         # A replay always reads and writes the same tensors.
@@ -57,12 +58,16 @@ class CapturedLoss:
         raise NotImplementedError
 
     def fits(self, batch: Batch, memory: Memory) -> bool:
-        """That is not so while the memory fills, or at the start of an epoch."""
+        """That is not so while the memory fills, at the start of an epoch, or once the weights have moved."""
         return (
             batch.keys() == self.batch.keys()
             and shapes(memory) == shapes(self.memory)
             and all(torch.equal(batch[name], self.batch[name]) for name in self.on_host)
+            and self._addresses() == self.weight_addresses  # a plugin's optimiser may assign to `weight.data`
         )
+
+    def _addresses(self) -> list[int]:
+        return [weight.data_ptr() for weight in self.weights]
 
     def __call__(self, batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:
         """Do what `Objective.loss` does. The loss must be backpropagated before the next call."""

@@ -69,7 +69,7 @@ class Pretraining(pl.LightningModule):
         self.captured_loss: CapturedLoss | None = None
 
     def capture_loss(self, dtype: torch.dtype) -> None:
-        """Have `training_loss` replay a captured pass, if this model allows that. Its weights must not move later."""
+        """Have `training_loss` replay a captured pass, if this model allows that."""
         if ranks.world_size() > 1 or not is_the_same_at_every_step(self.model, self.config):
             return
         example = self.local_micro_batches(self.objective.batch(1))[0]  # step 0 would discard the memory

@@ -27,12 +27,15 @@ class TapedLoss(CapturedLoss):
         with torch.random.fork_rng(devices=[]), onednn.using(onednn.in_use()):
             try:
                 self._record()
-            except CannotReplay:
+                return self._agrees_with_a_plain_pass()
+            except (
+                CannotReplay,
+                RuntimeError,
+            ):  # a fault of the model's own comes again in the first plain pass
                 return False
-            return self._agrees_with_a_plain_pass()
 
     def _record(self) -> None:
-        """Record passes until the memory is full, and make tapes of the last."""
+        """Record passes until the model's memory of earlier segments has its full length, and tape the last."""
         self.grad_loss = torch.ones(())
         while True:
             with Recording() as recording:
@@ -51,8 +54,16 @@ class TapedLoss(CapturedLoss):
         )
 
     def _agrees_with_a_plain_pass(self) -> bool:
-        """Compare the two on other inputs than were recorded, since a kernel's form with `out=` might round apart."""
-        batch = {name: tensor.roll(1, 0) for name, tensor in self.batch.items()}
+        """Compare the two on other inputs than were recorded.
+
+        That rejects a tape whose kernels round differently, or that lacks something which was done outside the kernels,
+        as when a wide model resets the random generator to recompute its activation.
+        """
+        later = self.objective.batch(2)
+        batch = {
+            name: tensor if name in self.on_host else later.get(name, tensor)[: len(tensor)]
+            for name, tensor in self.batch.items()
+        }
         memory = [torch.randn_like(layer) for layer in self.memory]
 
         def plain(batch: Batch, memory: Memory) -> tuple[Tensor, Memory]:

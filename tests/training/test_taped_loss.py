@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from pipeline.doctor.cases import CASES
-from pipeline.models.kernels import onednn
+from pipeline.models.kernels import onednn, projections
 from pipeline.models.kernels.tape import playing, recording
-from pipeline.training import module
+from pipeline.training import module, optimiser
 from pipeline.training.module import Pretraining
 from pipeline.training.taped_loss import TapedLoss
 from tests.training.test_pretrain import output_files, train
@@ -20,8 +20,8 @@ RUNS = {
 }
 
 
-def captured(name, dropout=0.0):
-    case = CASES[name]
+def captured(name, dropout=0.0, **settings):
+    case = CASES[name]._replace(model_settings=CASES[name].model_settings | settings)
     pretraining = Pretraining(case.model(dropout), case.objective(), case.config, seed=0)
     pretraining.capture_loss(torch.float32)
     return pretraining.captured_loss
@@ -50,6 +50,39 @@ def test_every_transformer_is_taped_and_leaves_chance_alone(name, dropout, use_o
         state = torch.get_rng_state()
         assert isinstance(captured(name, dropout), TapedLoss)
         assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"positions": name} for name in ("shaw", "vaswani", "al-rfou", "rope", "alibi")]
+    + [{"norm": "rmsnorm", "pre_norm": True, "activation": "swiglu"}],
+    ids=str,
+)
+def test_every_built_in_part_is_taped(settings):
+    assert isinstance(captured("txl-one-softmax", 0.1, memory=0, **settings), TapedLoss)
+
+
+def test_a_pass_that_recomputes_its_dropout_is_not_taped(monkeypatch):
+    monkeypatch.setattr(projections, "RECOMPUTE_GELU_FROM_WIDTH", 1)
+    assert captured("xlnet", dropout=0.1) is None
+
+
+def test_an_optimiser_that_replaces_the_weights_trains_as_without_a_tape(prepared, tmp_path, monkeypatch):
+    class Replacing(torch.optim.SGD):
+        def step(self, closure):
+            closure()
+            for group in self.param_groups:
+                for weight in group["params"]:
+                    weight.data = weight.data - group["lr"] * weight.grad
+
+    def files(name):
+        train(prepared, tmp_path / name, steps=4, optimizer="sgd")
+        return output_files(tmp_path / name)
+
+    monkeypatch.setattr(optimiser, "SGD", Replacing)
+    taped = files("taped")
+    monkeypatch.setattr(module, "can_be_taped", lambda *_: False)
+    assert taped == files("plain")
 
 
 def test_a_tape_that_disagrees_with_a_plain_pass_is_not_used(monkeypatch):

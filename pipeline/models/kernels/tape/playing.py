@@ -50,7 +50,7 @@ def _step(kernel: OpOverload, args: Any, kwargs: Any, result: Any) -> Step:
         return partial(result.copy_, args[0])
     if kernel.overloadpacket in (aten.zeros, aten.zeros_like, aten.new_zeros):
         return result.zero_
-    if kernel.overloadpacket is aten.relu:
+    if kernel.overloadpacket is aten.relu:  # this is what it calls, and it has no `out=` of its own
         return partial(torch.clamp_min, args[0], 0, out=result)
     if with_out := _variant_with_out(kernel):
         names = [argument.name for argument in with_out._schema.arguments if argument.is_out]
