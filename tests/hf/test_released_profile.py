@@ -32,7 +32,7 @@ from tests.helpers import REAL_DATA, ROOT, needs_data
 pytestmark = [pytest.mark.slow, needs_data]
 
 EXPECTED = ROOT / "tests/fixtures/released.json"
-PRECISE_STEPS = 4
+PRECISE_STEPS = 16
 FINETUNINGS = {  # the task, the row and the number of steps
     "cola": ("cola", "full", 20),
     "cola without pretraining": ("cola", "no-pretraining", 2),
@@ -98,7 +98,10 @@ def test_gpt1s_heuristics_give_the_committed_answers(task):
 
 
 def finetuning_losses(task_name, row, steps):
-    """Return the loss of each step of GPT-1 on a task's first examples, with the profile's settings and no dropout."""
+    """Return the loss of each step of GPT-1 on a task's first examples, with the profile's settings and no dropout.
+
+    It trains in float64, since training amplifies rounding: in float32, the order of a sum moves a late loss by 0.08.
+    """
     released, task = load_or_skip("gpt1-transformer"), catalogue().tasks[task_name]
     config = row_finetune(PROFILE, PROFILE.studies["gpt1"].rows[row]).model_copy(update={"epochs": 1})
     settings = released.network.config.model_copy(update={"dropout": 0.0, "attention_dropout": 0.0})
@@ -108,17 +111,16 @@ def finetuning_losses(task_name, row, steps):
     splits, _ = read_task(task, fetch(catalogue().sources[task.source]))
     examples = splits["train"][: steps * config.batch]
     inputs = [encode_for_causal_model(example, task.kind, released.tokenizer, config.length) for example in examples]
-    labels = torch.tensor([example.label for example in examples], dtype=torch.float32)
-    return [line["loss"] for line in fit(classifier, inputs, labels, config, 1, JobContext())]
+    labels = torch.tensor([example.label for example in examples], dtype=torch.float64)
+    return [line["loss"] for line in fit(classifier.double(), inputs, labels, config, 1, JobContext())]
 
 
 @pytest.mark.parametrize("name", FINETUNINGS)
 def test_fine_tuning_gives_the_committed_losses(name):
     losses, expected = finetuning_losses(*FINETUNINGS[name]), read_json(EXPECTED)[name]
-    # Training amplifies rounding. At the fifth step, float32 differs from float64 by up to 0.005, and later steps
-    # differ by up to 0.01 between processors.
-    assert losses[:PRECISE_STEPS] == pytest.approx(expected[:PRECISE_STEPS], abs=1e-3)
-    assert losses == pytest.approx(expected, abs=0.03)
+    # Even in float64, kernels that are equal on paper give losses 0.002 apart at the eighteenth step.
+    assert losses[:PRECISE_STEPS] == pytest.approx(expected[:PRECISE_STEPS], abs=1e-4)
+    assert losses == pytest.approx(expected, abs=0.01)
 
 
 if __name__ == "__main__":
