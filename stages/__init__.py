@@ -13,4 +13,4 @@ if sys.argv[:1] == ["-m"]:
     from pipeline.jobs.signals import prepare_to_stop
 
     prepare_to_stop()
-    gc.set_threshold(50_000)  # by default, collections take a fifth of the imports' time and find nothing
+    gc.set_threshold(50_000)  # imports make many objects and little garbage, so collect less often

@@ -22,7 +22,7 @@ from pipeline.training.cuda_graph import GraphedLoss, can_be_a_graph
 from pipeline.training.optimiser import pretraining_optimiser
 from pipeline.training.taped_loss import TapedLoss, can_be_taped
 
-# On a CPU, a step pushes the code that makes batches out of the cache. Several in a row take half as long each.
+# On a CPU, a step pushes the code that makes batches out of the cache. So several are made in a row.
 CPU_BATCHES_AT_ONCE = 8
 
 

@@ -28,10 +28,7 @@ class TapedLoss(CapturedLoss):
             try:
                 self._record()
                 return self._agrees_with_a_plain_pass()
-            except (
-                CannotReplay,
-                RuntimeError,
-            ):  # a fault of the model's own comes again in the first plain pass
+            except (CannotReplay, RuntimeError):  # the first plain pass raises a model's own fault again
                 return False
 
     def _record(self) -> None:
