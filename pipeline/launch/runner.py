@@ -54,7 +54,7 @@ class Runner:
                     runs[stage] = threads.submit(self._fill_run, stage, pool)
             if not self.cluster:
                 self._record(self._switched_off_runs())
-            self._record_as_they_end(runs)
+            self._record_as_they_end(runs, SECONDS_BETWEEN_RECORDINGS)
         self._record(self._pending("pretrain", "evaluate"))
 
         with self._workers() as (threads, pool):
@@ -63,7 +63,7 @@ class Runner:
             }
             if sweeps and not self.cluster:
                 self._record(self._pending("report"))
-            self._record_as_they_end(sweeps)
+            self._record_as_they_end(sweeps, seconds_between=0)  # a sweep's stage takes longer than DVC's start
         self._record(self._pending("report", "sweep"))
         return self.errors
 
@@ -127,7 +127,7 @@ class Runner:
                     self.cluster.leave()
                 raise
 
-    def _record_as_they_end(self, futures: dict[str, Future[None]]) -> None:
+    def _record_as_they_end(self, futures: dict[str, Future[None]], seconds_between: float) -> None:
         """Wait for these stages to be filled. The caller records the last ones, and those that need a quiet machine."""
         filled, last_recording = [], time.monotonic()
         for stage, future in futures.items():
@@ -137,7 +137,7 @@ class Runner:
                 self._give_up(stage, str(error))
             if not self._measures_time(stage):
                 filled.append(stage)
-            is_due = time.monotonic() - last_recording > SECONDS_BETWEEN_RECORDINGS
+            is_due = time.monotonic() - last_recording >= seconds_between
             if is_due and not self.cluster and not all(other.done() for other in futures.values()):
                 ready = self.planned.graph.upstream(set(filled).intersection(self.pending))
                 self._record([other for other in ready if other in self.pending])
