@@ -10,6 +10,7 @@ from pipeline.models.attention import Attention, plain_weights
 from pipeline.models.attention_inputs import AttentionMask
 from pipeline.models.base import LanguageModel
 from pipeline.models.block import Block
+from pipeline.models.encoder_attention import EncoderAttention
 from pipeline.models.kernels.gelu import TanhGELU
 from pipeline.models.kernels.position_bias import PositionBias
 from pipeline.models.positions.segments import RelativeSegments, TwoStreamMask
@@ -55,7 +56,7 @@ def reference_of(model: LanguageModel) -> LanguageModel:
     """Return a copy that uses none of `pipeline.models.kernels`' fast paths. It shares no prefix and caches no keys."""
     reference = copy.deepcopy(model).cpu().double()
     for module in reference.modules():
-        if type(module) is Attention:
+        if type(module) in (Attention, EncoderAttention):
             module.__class__ = _ReferenceAttention
         elif type(module) is Block:
             module.__class__ = _ReferenceBlock

@@ -46,13 +46,19 @@ class Attention(nn.Module):
 
         Without a `mask`, attention is causal. Once `cache` holds keys, x must be a single position.
         """
-        q, k, v, position_bias = self._qkv_and_bias(x, context, mask, cache)
-        y = self.attend(q, k, v, position_bias, mask.additive_mask(v.dtype) if mask else None)  # [B, H, T, d]
+        y = self.head_outputs(x, context, mask, cache)
         if mask and mask.fully_masked_rows is not None:
             # The additive mask lets these queries see every key, so their outputs must be zeroed.
             output_mask = ~mask.fully_masked_rows
             y = y * output_mask
         return self.out(y.transpose(1, 2).flatten(2))
+
+    def head_outputs(
+        self, x: Tensor, context: Tensor | None, mask: AttentionMask | None, cache: KVCache | None
+    ) -> Tensor:
+        """Return the output [B, H, T, d] of each head."""
+        q, k, v, position_bias = self._qkv_and_bias(x, context, mask, cache)
+        return self.attend(q, k, v, position_bias, mask.additive_mask(v.dtype) if mask else None)
 
     def project(self, x: Tensor, context: Tensor | None) -> tuple[Tensor, ...]:
         return project_qkv(self.qkv, x, context)

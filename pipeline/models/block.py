@@ -20,13 +20,18 @@ def build_activation(config: ModelConfig, own: nn.Module) -> nn.Module:
 
 
 def build_block(
-    config: ModelConfig, positions: Positions, bias: bool, activation: nn.Module, epsilon: float = 1e-5
+    config: ModelConfig,
+    positions: Positions,
+    bias: bool,
+    activation: nn.Module,
+    epsilon: float = 1e-5,
+    own_attention: type[Attention] = Attention,
 ) -> "Block":
     """Build one layer, with a plugin's attention or block if the settings name one. `bias` is that of attention."""
     if config.attention:
         attention = Part("attention", config.attention).build(config.options, config, positions, bias)
     else:
-        attention = Attention(config, positions, bias)
+        attention = own_attention(config, positions, bias)
     if config.block:
         return Part("block", config.block).build(config.options, config, attention, activation, epsilon)
     return Block(config, attention, activation, epsilon)

@@ -5,9 +5,12 @@ import torch
 import torch.nn.functional as F
 
 from pipeline.config.settings import AdaptiveConfig
+from pipeline.models import encoder_attention
 from pipeline.models.attention import plain_weights
 from pipeline.models.base import build_model
+from pipeline.models.encoder import EncoderInput
 from pipeline.models.kernels import cpu_attention, cross_entropy, projections
+from pipeline.models.kernels.absorbed_attention import absorbed_attention
 from pipeline.models.kernels.dropout import Dropout, draw_mask
 from pipeline.models.kernels.gelu import TanhGELU
 from pipeline.models.kernels.position_bias import FactoredBias
@@ -79,6 +82,49 @@ def test_attention_matches_the_plain_formula(monkeypatch, scores_per_block, drop
     dropout_mask, dropout_scale = draw_mask((B, H, T, keys), dropout)
     plain = (plain_weights(q, k, bias, additive_mask) * dropout_mask * dropout_scale) @ v
     assert_same_values_and_gradients(fast, plain, [q, k, v, *bias_inputs])
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+@pytest.mark.parametrize("dropout", [0.0, 0.3])
+@pytest.mark.parametrize("kind", ["masked", "dense bias", "factored bias"])
+def test_absorbed_attention_matches_the_plain_formula(kind, dropout, has_bias):
+    torch.manual_seed(0)
+    width = 10
+    qkv = torch.nn.Linear(width, 3 * H * d, has_bias).double()
+    q, context = random_input(B, H, T, d), random_input(B, K, width)
+    visible = (torch.rand(B, 1, T, K) < 0.6) | (torch.arange(K) == 0)
+    additive_mask = torch.where(visible, 0.0, -torch.inf).double()
+    bias, bias_inputs = random_position_bias(kind)
+
+    torch.manual_seed(1)
+    fast = absorbed_attention(q, context, qkv, bias, additive_mask, dropout)
+    torch.manual_seed(1)
+    dropout_mask, dropout_scale = draw_mask((B, H, T, K), dropout)
+    _, k, v = qkv(context).view(B, K, 3, H, d).permute(2, 0, 3, 1, 4)
+    plain = (plain_weights(q, k, bias, additive_mask) * dropout_mask * dropout_scale) @ v
+    assert_same_values_and_gradients(fast, plain, [q, context, *qkv.parameters(), *bias_inputs])
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.3])
+@pytest.mark.parametrize("pre_norm", [False, True])
+@pytest.mark.parametrize("family", ["bert", "xlnet"])
+def test_an_encoder_computes_the_same_whether_it_absorbs_or_not(monkeypatch, family, pre_norm, dropout):
+    settings = {"pre_norm": pre_norm, "dropout": dropout}
+    model = randomise(build_model(ENCODERS[family].model_copy(update=settings), 40, 0)).double().train()
+    torch.manual_seed(0)
+    text = EncoderInput(torch.randint(40, (2, 12)), torch.tensor([12, 9]), backwards=torch.tensor([False, True]))
+    places = torch.tensor([[3, 11], [0, 8]])
+    asked_for = {"content": places, "query": places} if family == "xlnet" else {"content": places}
+
+    def states(absorbs):
+        asked = []
+        monkeypatch.setattr(encoder_attention, "absorbing_pays", lambda *_: asked.append(1) or absorbs)
+        torch.manual_seed(1)
+        result, _ = model.encode(text, **asked_for)
+        assert asked
+        return result
+
+    assert_same_values_and_gradients(states(True), states(False), list(model.parameters()))
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.1, 0.9])

@@ -9,6 +9,7 @@ import torch
 
 from pipeline.doctor import checks, report, speed
 from pipeline.doctor.shapes import Shape
+from pipeline.models import encoder_attention
 from pipeline.models.kernels import cross_entropy, dropout, kv_cache, sdpa
 from pipeline.models.positions import segments
 from tests.helpers import ROOT, environment
@@ -70,6 +71,12 @@ def test_it_finds_a_fault_in_xlnets_factored_positions(monkeypatch, fault):
     monkeypatch.setattr(segments, "relative_segment_bias", lambda *arguments: fault(right(*arguments)))
     checks._right_loss_and_gradients.cache_clear()
     assert failed_checks("gradients of xlnet in float32")
+
+
+def test_it_finds_a_fault_in_absorbed_attention(monkeypatch):
+    right = encoder_attention.absorbed_attention
+    monkeypatch.setattr(encoder_attention, "absorbed_attention", lambda q, *others: right(1.05 * q, *others))
+    assert failed_checks("fine-tuning of xlnet in float32")
 
 
 def test_it_finds_dropout_that_does_not_keep_the_mean(monkeypatch):

@@ -8,6 +8,7 @@ from pipeline.models.attention_inputs import AttentionMask, Memory, batched_gath
 from pipeline.models.base import OutputLayer
 from pipeline.models.block import build_activation, build_block
 from pipeline.models.encoder import CLS_SEGMENT, Encoder, EncoderInput
+from pipeline.models.encoder_attention import EncoderAttention
 from pipeline.models.norms import build_norm
 from pipeline.models.positions.base import Positions
 
@@ -26,7 +27,12 @@ class BERT(Encoder):
         self.input_norm = build_norm(config, epsilon=1e-12)
         self.layers = nn.ModuleList(
             build_block(
-                config, Positions(config), bias=True, activation=build_activation(config, nn.GELU()), epsilon=1e-12
+                config,
+                Positions(config),
+                bias=True,
+                activation=build_activation(config, nn.GELU()),
+                epsilon=1e-12,
+                own_attention=EncoderAttention,
             )
             for _ in range(config.layers)
         )

@@ -29,6 +29,7 @@ def cpu_attention(
         # With the features appended to q and k, one matrix product gives the sum of both dot products.
         q = torch.cat([q, query_features], -1)
         k = torch.cat([k, key_features], -1)
+        table = table.contiguous()  # so that a row's table is one plain copy
         return BlockwiseAttention.apply(q, k, v, queries, table, direction, offsets, additive_mask, dropout, scale)
     if position_bias is not None:
         position_bias = position_bias.expand(scores_shape)
@@ -38,7 +39,7 @@ def cpu_attention(
 def _blocks(scores_shape: torch.Size) -> list[tuple[slice, slice]]:
     """Split the scores [B, H, T, K] into blocks that fit the cache, each as a slice of rows and a slice of heads."""
     B, H, T, K = scores_shape
-    budget = 2 * SCORES_PER_BLOCK if onednn.in_use() else SCORES_PER_BLOCK  # a call to oneDNN has more overhead
+    budget = 4 * SCORES_PER_BLOCK if onednn.in_use() else SCORES_PER_BLOCK  # a call to oneDNN has more overhead
     heads_that_fit = max(1, budget // (T * K))
     rows = max(1, heads_that_fit // H)
     heads = max(n for n in range(1, H + 1) if H % n == 0 and n <= heads_that_fit)
@@ -83,7 +84,7 @@ class BlockwiseAttention(torch.autograd.Function):
             rows, heads = block
             scores = q[block] @ k[block].mT
             if table is not None:
-                by_distance = position[block] @ table[direction[rows], heads].mT
+                by_distance = position[block] @ table[:, heads].index_select(0, direction[rows]).mT
                 windows, index = _sliding_windows(by_distance, offsets[rows], k.size(2))
                 scores += windows[index].view_as(scores)
             elif position is not None:
@@ -134,5 +135,7 @@ class BlockwiseAttention(torch.autograd.Function):
                 windows[index] = grad_scores.flatten(0, 2)
                 grad_table[:, heads].index_add_(0, direction[rows], grad_by_distance.mT @ position_queries[block])
                 if grad_position is not None:
-                    torch.matmul(grad_by_distance, table[direction[rows], heads], out=grad_position[block])
+                    torch.matmul(
+                        grad_by_distance, table[:, heads].index_select(0, direction[rows]), out=grad_position[block]
+                    )
         return grad_q, grad_k, grad_v, grad_position, grad_table, None, None, None, None, None

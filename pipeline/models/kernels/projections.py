@@ -25,6 +25,11 @@ def project_qkv(qkv: nn.Linear, x: Tensor, context: Tensor | None) -> tuple[Tens
     return F.linear(x, q_weight, q_bias), F.linear(context, k_weight, k_bias), F.linear(context, v_weight, v_bias)
 
 
+def project_queries(qkv: nn.Linear, x: Tensor) -> Tensor:
+    width = qkv.out_features // 3
+    return F.linear(x, qkv.weight[:width], None if qkv.bias is None else qkv.bias[:width])
+
+
 def activate_and_project(x: Tensor, activation: nn.Module, projection: nn.Linear) -> Tensor:
     """Return projection(activation(x)), the second half of a feed-forward network.
 

@@ -36,12 +36,12 @@ class TwoStreamMask(AttentionMask):
     def build(
         cls, visible: Tensor, query_positions: Tensor, segment_ids: Tensor, backwards: Tensor | None, T: int
     ) -> Self:
-        """Build the mask from `visible` [B, Q, K] and the keys' `segment_ids` [B, K]."""
+        """Build the mask from `visible` [B, Q, K] and the keys' `segment_ids` [B, K]. Every query sees the memory."""
         K = visible.size(-1)
         return cls(
             visible=visible[:, None],
             distances=torch.arange(K - 1, -T, -1, device=visible.device),
-            fully_masked_rows=~visible.any(-1, keepdim=True)[:, None],
+            fully_masked_rows=None if K > T else ~visible.any(-1, keepdim=True)[:, None],
             query_positions=query_positions,
             key_segments=segment_ids[..., None] == torch.arange(NUM_SEGMENTS, device=visible.device),
             backwards=backwards,
@@ -59,7 +59,7 @@ class RelativeSegments(Relative):
         """Return (q + v).(W_R R[i - j]) + (q + b).s[i, j] for each query i and key j."""
         assert isinstance(mask, TwoStreamMask)
         encodings, direction = self._encodings_by_direction(mask)
-        segment_scores = (q + self.b) @ self.s  # [B, H, Q, 2]
+        segment_scores = torch.einsum("bhqd,hds->bhqs", q, self.s) + self.b @ self.s  # [B, H, Q, 2]
         return relative_segment_bias(
             q + self.v, encodings, direction, segment_scores, mask.query_positions, mask.key_segments
         )
@@ -73,8 +73,7 @@ class RelativeSegments(Relative):
             all_forwards = mask.query_positions.new_zeros(len(mask.query_positions))
             return self.encodings(mask.distances)[None], all_forwards
         K = mask.visible.size(-1)
-        num_distances = len(mask.distances)
         symmetric = self.encodings(torch.arange(K - 1, -K, -1, device=mask.distances.device))
-        forwards = symmetric[:, :num_distances]
-        backwards = symmetric[:, -num_distances:].flip(1)
-        return torch.stack([forwards, backwards]), mask.backwards.long()
+        rows_of_distances = K - 1 - torch.cat([mask.distances, -mask.distances])
+        by_direction = symmetric.transpose(0, 1).index_select(0, rows_of_distances).unflatten(0, (2, -1))
+        return by_direction.transpose(1, 2), mask.backwards.long()

@@ -14,6 +14,7 @@ from pipeline.config.settings import ModelConfig
 from pipeline.models.attention_inputs import Memory, batched_gather
 from pipeline.models.block import build_activation, build_block
 from pipeline.models.encoder import Encoder, EncoderInput
+from pipeline.models.encoder_attention import EncoderAttention
 from pipeline.models.kernels.dropout import Dropout
 from pipeline.models.kernels.gelu import TanhGELU
 from pipeline.models.positions.segments import RelativeSegments, TwoStreamMask
@@ -56,6 +57,7 @@ class XLNet(Encoder):
                 bias=False,
                 activation=nn.Sequential(build_activation(config, TanhGELU()), Dropout(config.dropout)),
                 epsilon=1e-12,
+                own_attention=EncoderAttention,
             )
             for _ in range(config.layers)
         )
