@@ -88,11 +88,13 @@ def _random_tokens(*lengths: int) -> list[list[int]]:
     return [rng.integers(2000, size=length).tolist() for length in lengths]
 
 
-def _loss_and_gradients(case: Case, model: LanguageModel, precision: Precision) -> tuple[Tensor, list[Tensor]]:
+def _loss_and_gradients(
+    case: Case, model: LanguageModel, precision: Precision, capture: bool
+) -> tuple[Tensor, list[Tensor]]:
     """Take two batches, so that the second has a memory. Return their losses, and the sum of their gradients."""
     module, compute = Pretraining(model, case.objective(), case.config, seed=0), ComputeConfig(precision=precision)
     scale = loss_scaler(model.device, training_dtype(model.device, compute)).get_scale()
-    if next(model.parameters()).dtype == torch.float32:  # the reference is in float64, and takes plain passes
+    if capture:
         module.capture_loss(training_dtype(model.device, compute))
     memory: Memory = []
     losses = []
@@ -107,12 +109,12 @@ def _loss_and_gradients(case: Case, model: LanguageModel, precision: Precision) 
 
 @cache
 def _right_loss_and_gradients(name: str) -> tuple[Tensor, list[Tensor]]:
-    return _loss_and_gradients(CASES[name], reference_of(CASES[name].model()), "float32")
+    return _loss_and_gradients(CASES[name], reference_of(CASES[name].model()), "float32", capture=False)
 
 
 def gradient_error(name: str, device: torch.device, precision: Precision) -> float:
     """Return the worst error of the loss and of each weight's gradient."""
-    losses, gradients = _loss_and_gradients(CASES[name], CASES[name].model().to(device), precision)
+    losses, gradients = _loss_and_gradients(CASES[name], CASES[name].model().to(device), precision, capture=True)
     right_losses, right_gradients = _right_loss_and_gradients(name)
     floor = 0.01 * max(float(gradient.norm()) for gradient in right_gradients)  # since some gradients should be 0
     errors = [relative_error(ours, right, floor) for ours, right in zip(gradients, right_gradients, strict=True)]

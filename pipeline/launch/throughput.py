@@ -4,7 +4,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from pipeline.common.allocator import keep_freed_memory
 from pipeline.config import registry
@@ -24,6 +23,7 @@ from pipeline.training.devices import (
     synchronized_time,
     training_dtype,
 )
+from pipeline.training.lean_updates import clip_gradients
 from pipeline.training.module import Pretraining
 from pipeline.training.optimiser import pretraining_optimiser
 
@@ -81,7 +81,7 @@ def seconds_per_token(shape: Shape, compute: ComputeConfig, threads: int, slot: 
         with mixed_precision(device, compute):
             loss, memory = module.training_loss(module.objective.batch(step), memory)
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(network.parameters(), config.clip)
+        clip_gradients(module.weights, config.clip)
         optimiser.step()
         seconds.append(synchronized_time(device) - started)
     return (float(np.median(seconds[1:])) + LIGHTNING_SECONDS) / (rows * config.length)

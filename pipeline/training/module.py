@@ -19,6 +19,7 @@ from pipeline.objectives.base import Batch, Objective, count_targets
 from pipeline.training import ranks
 from pipeline.training.captured_loss import CapturedLoss, is_the_same_at_every_step
 from pipeline.training.cuda_graph import GraphedLoss, can_be_a_graph
+from pipeline.training.lean_updates import clip_gradients
 from pipeline.training.optimiser import pretraining_optimiser
 from pipeline.training.taped_loss import TapedLoss, can_be_taped
 
@@ -76,7 +77,7 @@ class Pretraining(pl.LightningModule):
         captured: CapturedLoss
         if can_be_a_graph(self.model, dtype):
             captured = GraphedLoss(self.model, self.objective, example, dtype)
-        elif can_be_taped(self.model, dtype):
+        elif can_be_taped(self.model, self.config, dtype):
             captured = TapedLoss(self.model, self.objective, example, dtype)
         else:
             return
@@ -158,9 +159,13 @@ class Pretraining(pl.LightningModule):
         optimiser, schedule = pretraining_optimiser(self.model, self.config)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
+    def optimizer_zero_grad(self, *_: Any, **__: Any) -> None:
+        for weight in self.weights:
+            weight.grad = None
+
     def configure_gradient_clipping(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
         # In float16, Lightning leaves the gradients scaled for an optimiser that can unscale them, as fused AdamW can.
         scaler = getattr(self.trainer.precision_plugin, "scaler", None)
         if scaler and getattr(optimizer, "_step_supports_amp_scaling", False):
             scaler.unscale_(optimizer)
-        torch.nn.utils.clip_grad_norm_(self.weights, self.config.clip)
+        clip_gradients(self.weights, self.config.clip)

@@ -13,6 +13,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from pipeline.config import registry
 from pipeline.config.parts import OPTIMISER_ARGUMENTS, Part
 from pipeline.config.settings import OptimiserConfig, PretrainConfig
+from pipeline.training.lean_updates import LeanAdamW
 
 NamedParameters = dict[str, nn.Parameter]
 # A decay maps the progress after warm-up, from 0 to 1, to a factor for the learning rate.
@@ -71,7 +72,7 @@ def parameter_groups(
 
 def adamw(parameters: NamedParameters, config: PretrainConfig) -> Optimizer:
     betas = (config.betas[0], config.betas[1])
-    return AdamW(parameter_groups(parameters, config), betas=betas, eps=config.epsilon, fused=True)
+    return LeanAdamW(parameter_groups(parameters, config), betas=betas, eps=config.epsilon)
 
 
 def sgd(parameters: NamedParameters, config: PretrainConfig) -> Optimizer:
@@ -93,5 +94,5 @@ def build_optimiser(
     model: nn.Module, config: OptimiserConfig, steps: int, decay: Decay, share: Callable[[str], float] = lambda name: 1
 ) -> tuple[AdamW, LambdaLR]:
     """Return AdamW with its usual betas, as fine-tuning uses it, and its schedule."""
-    optimiser = AdamW(parameter_groups(dict(model.named_parameters()), config, share), eps=config.epsilon, fused=True)
+    optimiser = LeanAdamW(parameter_groups(dict(model.named_parameters()), config, share), eps=config.epsilon)
     return optimiser, build_schedule(optimiser, config.warmup, steps, decay)

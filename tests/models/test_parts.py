@@ -15,6 +15,7 @@ from pipeline.models.causality import require_causal
 from pipeline.planning.planner import make_plans, resolve
 from pipeline.planning.sweeps import point_of
 from pipeline.training.optimiser import pretraining_optimiser
+from pipeline.training.taped_loss import can_be_taped
 from tests.helpers import MODELS, edit_params, randomise
 from tests.saving import save
 from tests.tiny import mine, unload_plugins_on_exit, write_workspace
@@ -158,6 +159,11 @@ def test_an_optimiser_gets_the_learning_rate_and_its_own_settings():
     assert isinstance(optimiser, torch.optim.Adamax)
     groups = [(group["lr"], group["betas"], group["weight_decay"]) for group in optimiser.param_groups]
     assert groups == [(0.5, (0.5, 0.6), 0.01), (0.5, (0.5, 0.6), 0)]
+
+
+def test_a_plugins_optimiser_gets_gradients_that_no_tape_overwrites():
+    assert can_be_taped(build(), PretrainConfig(), torch.float32)
+    assert not can_be_taped(build(), PretrainConfig(optimizer="adamax"), torch.float32)
 
 
 def test_the_studys_betas_reach_a_plugins_optimiser_that_has_them(workspace):

@@ -42,6 +42,17 @@ def test_a_tape_trains_the_bits_of_plain_steps(prepared, tmp_path, monkeypatch, 
     assert taped == files("plain")
 
 
+@pytest.mark.parametrize("optimizer", ["sgd", "muon"])
+def test_a_tape_trains_the_same_bits_under_every_optimiser(prepared, tmp_path, monkeypatch, optimizer):
+    def files(name):
+        train(prepared, tmp_path / name, "xlnet", steps=8, accumulate=2, optimizer=optimizer, **RUNS["xlnet"])
+        return output_files(tmp_path / name)
+
+    taped = files("taped")
+    monkeypatch.setattr(module, "can_be_taped", lambda *_: False)
+    assert taped == files("plain")
+
+
 @pytest.mark.parametrize("use_onednn", [False, True])
 @pytest.mark.parametrize("dropout", [0.0, 0.1])
 @pytest.mark.parametrize("name", ["gpt1", "gpt2", "gpt2-wide", "txl-one-softmax", "xlnet", "bert"])

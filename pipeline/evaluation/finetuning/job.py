@@ -32,6 +32,7 @@ from pipeline.models.kernels.devices import to_device
 from pipeline.models.weights import load_model
 from pipeline.training.checkpoint_files import CheckpointFolder
 from pipeline.training.devices import loss_scaler, mixed_precision, precision_name, prepare_device, training_dtype
+from pipeline.training.lean_updates import clip_gradients
 from pipeline.training.meter import Meter, require_finite
 from pipeline.training.optimiser import build_optimiser, linear
 
@@ -120,6 +121,7 @@ def fit(
         state.load_state_dict(saved)
         context.send(ProgressUpdate(state.step, steps, note=f"resumes from step {state.step}"))
         del saved  # it holds a second copy of the weights
+    weights = list(classifier.parameters())
     classifier.train()
     classifier.model.configure_blocks(context.compute.recompute)
     precision = mixed_precision(labels.device, context.compute)
@@ -129,7 +131,7 @@ def fit(
         batch_labels = labels[to_device(indices, labels.device)]
         loss = accumulate_gradients(classifier, batch, batch_labels, config, precision, scaler)
         scaler.unscale_(optimiser)
-        torch.nn.utils.clip_grad_norm_(classifier.parameters(), config.clip)
+        clip_gradients(weights, config.clip)
         scaler.step(optimiser)
         scaler.update()
         schedule.step()
