@@ -6,7 +6,7 @@ data of later studies, record the runs that have ended, and make the reports.
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from threading import Lock
 
@@ -63,7 +63,8 @@ class Runner:
             }
             if sweeps and not self.cluster:
                 self._record(self._pending("report"))
-            self._record_as_they_end(sweeps, seconds_between=0)  # a sweep's stage takes longer than DVC's start
+            # A sweep's stage takes much longer than DVC's start, so none should be left for the end.
+            self._record_as_they_end(sweeps, seconds_between=0)
         self._record(self._pending("report", "sweep"))
         return self.errors
 
@@ -128,9 +129,14 @@ class Runner:
                 raise
 
     def _record_as_they_end(self, futures: dict[str, Future[None]], seconds_between: float) -> None:
-        """Wait for these stages to be filled. The caller records the last ones, and those that need a quiet machine."""
+        """Wait for these stages to be filled, and have DVC record them, at least `seconds_between` apart.
+
+        The caller records the last ones, and those that need a quiet machine.
+        """
         filled, last_recording = [], time.monotonic()
-        for stage, future in futures.items():
+        stages = {future: stage for stage, future in futures.items()}
+        for future in as_completed(stages):
+            stage = stages[future]
             try:
                 future.result()
             except Exception as error:  # such as a fault in a plugin, which must not stop the other runs
