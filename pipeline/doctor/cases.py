@@ -60,5 +60,7 @@ CASES = {
     "txl-one-softmax": Case({"family": "txl", "memory": LENGTH}, {"objective": "segments"}),
     "lstm": Case({"family": "lstm", "memory": 1}, {"objective": "segments", "length": 16}),
     "xlnet": Case({"family": "xlnet", "memory": 48}, {"objective": "permutation", "next_sentence": True}),
+    # With so few targets, a CPU absorbs the keys and values of the last layer.
+    "xlnet-few-targets": Case({"family": "xlnet", "memory": 48}, {"objective": "permutation", "k": 12}),
     "bert": Case({"family": "bert"}, {"objective": "masked", "bidirectional": False, "next_sentence": True}),
 }

@@ -46,7 +46,7 @@ class Attention(nn.Module):
 
         Without a `mask`, attention is causal. Once `cache` holds keys, x must be a single position.
         """
-        y = self.head_outputs(x, context, mask, cache)
+        y = self.head_outputs(x, context, mask, cache)  # [B, H, T, d]
         if mask and mask.fully_masked_rows is not None:
             # The additive mask lets these queries see every key, so their outputs must be zeroed.
             output_mask = ~mask.fully_masked_rows

@@ -27,7 +27,10 @@ def build_block(
     epsilon: float = 1e-5,
     own_attention: type[Attention] = Attention,
 ) -> "Block":
-    """Build one layer, with a plugin's attention or block if the settings name one. `bias` is that of attention."""
+    """Build one layer, with a plugin's attention or block if the settings name one.
+
+    `own_attention` is the family's, which a plugin's replaces. `bias` says whether attention's projections have one.
+    """
     if config.attention:
         attention = Part("attention", config.attention).build(config.options, config, positions, bias)
     else:

@@ -159,10 +159,6 @@ class Pretraining(pl.LightningModule):
         optimiser, schedule = pretraining_optimiser(self.model, self.config)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def optimizer_zero_grad(self, *_: Any, **__: Any) -> None:
-        for weight in self.weights:
-            weight.grad = None
-
     def configure_gradient_clipping(self, optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
         # In float16, Lightning leaves the gradients scaled for an optimiser that can unscale them, as fused AdamW can.
         scaler = getattr(self.trainer.precision_plugin, "scaler", None)

@@ -15,6 +15,7 @@ from pipeline.models.kernels.dropout import Dropout, draw_mask
 from pipeline.models.kernels.gelu import TanhGELU
 from pipeline.models.kernels.position_bias import FactoredBias
 from pipeline.models.kernels.sdpa import attention
+from pipeline.models.positions.rope import Rope
 from tests.helpers import ENCODERS, MODELS, randomise
 
 B, H, T, K, d = 3, 4, 5, 7, 6
@@ -107,14 +108,18 @@ def test_absorbed_attention_matches_the_plain_formula(kind, dropout, has_bias):
 
 @pytest.mark.parametrize("dropout", [0.0, 0.3])
 @pytest.mark.parametrize("pre_norm", [False, True])
-@pytest.mark.parametrize("family", ["bert", "xlnet"])
-def test_an_encoder_computes_the_same_whether_it_absorbs_or_not(monkeypatch, family, pre_norm, dropout):
+@pytest.mark.parametrize(("family", "memory"), [("bert", 0), ("xlnet", 0), ("xlnet", 5)])
+def test_an_encoder_computes_the_same_whether_it_absorbs_or_not(monkeypatch, family, memory, pre_norm, dropout):
     settings = {"pre_norm": pre_norm, "dropout": dropout}
     model = randomise(build_model(ENCODERS[family].model_copy(update=settings), 40, 0)).double().train()
     torch.manual_seed(0)
-    text = EncoderInput(torch.randint(40, (2, 12)), torch.tensor([12, 9]), backwards=torch.tensor([False, True]))
+    order = torch.stack([torch.randperm(12), torch.arange(12)])  # only a memory gives the last row's first query a key
+    text = EncoderInput(torch.randint(40, (2, 12)), torch.tensor([12, 9]), order, torch.tensor([False, True]))
     places = torch.tensor([[3, 11], [0, 8]])
-    asked_for = {"content": places, "query": places} if family == "xlnet" else {"content": places}
+    asked_for = {"content": places}
+    if family == "xlnet":
+        memories = [random_input(2, memory, model.config.width).detach() for _ in model.layers] if memory else []
+        asked_for |= {"query": places, "memory": memories}
 
     def states(absorbs):
         asked = []
@@ -125,6 +130,15 @@ def test_an_encoder_computes_the_same_whether_it_absorbs_or_not(monkeypatch, fam
         return result
 
     assert_same_values_and_gradients(states(True), states(False), list(model.parameters()))
+
+
+def test_an_encoder_keeps_the_keys_that_another_position_scheme_changes(monkeypatch):
+    model = randomise(build_model(ENCODERS["bert"], 40, 0)).eval()
+    model.layers[-1].attention.positions = Rope(model.config)
+    monkeypatch.setattr(encoder_attention, "absorbing_pays", lambda *_: True)
+    tokens = torch.arange(24).view(2, 12)
+    last_states, _ = model.encode(EncoderInput(tokens), content=torch.tensor([[11], [11]]))
+    torch.testing.assert_close(last_states, model(tokens)[:, -1:])
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.1, 0.9])

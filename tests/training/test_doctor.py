@@ -76,7 +76,7 @@ def test_it_finds_a_fault_in_xlnets_factored_positions(monkeypatch, fault):
 def test_it_finds_a_fault_in_absorbed_attention(monkeypatch):
     right = encoder_attention.absorbed_attention
     monkeypatch.setattr(encoder_attention, "absorbed_attention", lambda q, *others: right(1.05 * q, *others))
-    assert failed_checks("fine-tuning of xlnet in float32")
+    assert failed_checks("gradients of xlnet-few-targets in float32")
 
 
 def test_it_finds_dropout_that_does_not_keep_the_mean(monkeypatch):

@@ -28,27 +28,18 @@ def captured(name, dropout=0.0, **settings):
 
 
 @pytest.mark.parametrize("accumulate", [1, 2])
-@pytest.mark.parametrize("family", RUNS)
-def test_a_tape_trains_the_bits_of_plain_steps(prepared, tmp_path, monkeypatch, family, accumulate):
+@pytest.mark.parametrize(
+    ("family", "optimizer"), [*((family, "adamw") for family in RUNS), ("xlnet", "sgd"), ("xlnet", "muon")]
+)
+def test_a_tape_trains_the_bits_of_plain_steps(prepared, tmp_path, monkeypatch, family, optimizer, accumulate):
     def files(name):
-        train(prepared, tmp_path / name, family, steps=10, accumulate=accumulate, **RUNS[family])
+        train(prepared, tmp_path / name, family, steps=10, accumulate=accumulate, optimizer=optimizer, **RUNS[family])
         return output_files(tmp_path / name)
 
     replays, replay = [], TapedLoss.replay
     monkeypatch.setattr(TapedLoss, "replay", lambda taped: replays.append(1) or replay(taped))
     taped = files("taped")
     assert len(replays) > 5 * accumulate
-    monkeypatch.setattr(module, "can_be_taped", lambda *_: False)
-    assert taped == files("plain")
-
-
-@pytest.mark.parametrize("optimizer", ["sgd", "muon"])
-def test_a_tape_trains_the_same_bits_under_every_optimiser(prepared, tmp_path, monkeypatch, optimizer):
-    def files(name):
-        train(prepared, tmp_path / name, "xlnet", steps=8, accumulate=2, optimizer=optimizer, **RUNS["xlnet"])
-        return output_files(tmp_path / name)
-
-    taped = files("taped")
     monkeypatch.setattr(module, "can_be_taped", lambda *_: False)
     assert taped == files("plain")
 

@@ -36,7 +36,10 @@ class TwoStreamMask(AttentionMask):
     def build(
         cls, visible: Tensor, query_positions: Tensor, segment_ids: Tensor, backwards: Tensor | None, T: int
     ) -> Self:
-        """Build the mask from `visible` [B, Q, K] and the keys' `segment_ids` [B, K]. Every query sees the memory."""
+        """Build the mask from `visible` [B, Q, K] and the keys' `segment_ids` [B, K].
+
+        `visible` must show the memory to every query, so that no row is fully masked if there is one.
+        """
         K = visible.size(-1)
         return cls(
             visible=visible[:, None],
