@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from pipeline.config.papers import PerplexityColumn
-from pipeline.config.settings import ScoringConfig, TokenizerConfig
+from pipeline.config.settings import ModelConfig, ScoringConfig, TokenizerConfig
 from pipeline.data.corpora.held_out import excerpt
 from pipeline.data.tokenizers.tokenizer import Tokenizer, train_tokenizer
 from pipeline.evaluation.inference import nested_windows
@@ -19,11 +19,12 @@ from pipeline.evaluation.inference.token_losses import (
     token_losses,
     totals_by_excerpt,
     window_protocol,
+    windows_at_once,
 )
 from pipeline.evaluation.metrics import metric
 from pipeline.evaluation.perplexity.evaluator import figure_of
 from pipeline.models.attention_inputs import SegmentOptions
-from pipeline.models.base import build_model
+from pipeline.models.base import build_model, model_without_weights
 from tests.helpers import MODELS, randomise
 
 STREAM = np.random.default_rng(0).integers(50, size=104)
@@ -38,6 +39,16 @@ def random_model(family="txl", vocabulary=50, **changes):
 def byte_tokenizer(tmp_path):
     train_tokenizer([], TokenizerConfig(kind="byte"), tmp_path)
     return Tokenizer(tmp_path)
+
+
+def test_only_a_narrow_model_with_stride_1_takes_more_windows_than_its_streams():
+    def growth(width, stride):
+        protocol = window_protocol(16, ScoringConfig(stride=stride))
+        model = model_without_weights(ModelConfig(family="gpt2", width=width, heads=2), 50)
+        return windows_at_once(model, protocol) / protocol.streams
+
+    assert [growth(width, 1) for width in (16, 128, 768)] == [4, 2, 1]
+    assert growth(16, 2) == 1
 
 
 def test_each_unit_has_its_own_denominator_and_name(byte_tokenizer):

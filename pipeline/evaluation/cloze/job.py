@@ -18,7 +18,7 @@ from pipeline.config.settings import ModelConfig
 from pipeline.data.tasks.examples import Example, read_examples
 from pipeline.data.tokenizers.tokenizer import Tokenizer
 from pipeline.evaluation.finetuning.classifier import transfer_weights
-from pipeline.evaluation.inference.batching import chunks, pad_sequences
+from pipeline.evaluation.inference.batching import chunks, grown_batch_size, pad_sequences
 from pipeline.evaluation.inference.predictions import prediction_table
 from pipeline.evaluation.inference.scoring import BATCH_TOKENS
 from pipeline.jobs.store import JobContext
@@ -69,7 +69,8 @@ def cloze(
             queries += [GapQuery(tokens, position, gap.stop) for position in gap]
             passage_of_query += [index] * len(gap)
     results = []
-    for batch in chunks(queries, max(1, BATCH_TOKENS // length)):
+    batch_size = grown_batch_size(max(1, BATCH_TOKENS // length), length, model.width)
+    for batch in chunks(queries, batch_size):
         results += score_gaps(network, objective, batch)
 
     by_passage = pd.DataFrame(results, columns=["loss", "prediction"]).groupby(passage_of_query)

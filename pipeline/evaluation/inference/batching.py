@@ -10,6 +10,10 @@ from pipeline.models.kernels.devices import to_device
 
 Item = TypeVar("Item")
 
+# If a batch's states hold fewer numbers than this, much of its time goes to calling the kernels.
+MIN_NUMBERS_PER_BATCH = 2**18
+MAX_BATCH_GROWTH = 4  # so that the usual batch size still limits the memory
+
 
 def chunks(items: list[Item], size: int) -> list[list[Item]]:
     """Return consecutive slices of `size` items. The last one may be shorter."""
@@ -23,3 +27,9 @@ def pad_sequences(sequences: list[list[int]], device: torch.device) -> tuple[Ten
     for row, sequence in zip(padded, sequences, strict=True):
         row[: len(sequence)] = sequence
     return to_device(padded, device), to_device(lengths, device)
+
+
+def grown_batch_size(usual: int, length: int, width: int) -> int:
+    """Return how many rows of `length` tokens to score at once. A narrow model takes more than the `usual` number."""
+    enough = MIN_NUMBERS_PER_BATCH // (length * width)
+    return min(max(usual, enough), MAX_BATCH_GROWTH * usual)

@@ -13,7 +13,7 @@ from torch import Tensor
 from pipeline.config import registry
 from pipeline.config.parts import plugin_parts
 from pipeline.evaluation.inference.resuming import MapFunction, plain_map
-from pipeline.evaluation.inference.token_losses import ScoringProtocol, token_losses
+from pipeline.evaluation.inference.token_losses import ScoringProtocol, token_losses, windows_at_once
 from pipeline.models.attention_inputs import SegmentOptions
 from pipeline.models.base import LanguageModel
 
@@ -76,6 +76,7 @@ def _nested_losses(
         losses = model.losses(states[:, scored_columns].flatten(0, 1), windows[:, scored_columns + 1].flatten())
         return losses.float().tolist()
 
-    batches = torch.as_tensor(starts, device=model.device).split(longest.streams) if len(starts) else ()
+    batch_size = windows_at_once(model, longest)
+    batches = torch.as_tensor(starts, device=model.device).split(batch_size) if len(starts) else ()
     by_window = np.concatenate([[], *map_batches(score_windows, batches)]).reshape(len(starts), len(lengths), stride)
     return by_window[np.searchsorted(starts, window_starts), np.arange(len(lengths))[:, None], place_in_stride]

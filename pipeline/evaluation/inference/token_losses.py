@@ -15,6 +15,7 @@ from pipeline.config import registry
 from pipeline.config.settings import ModelConfig, ScoringConfig
 from pipeline.data.corpora.held_out import Excerpt
 from pipeline.data.tokenizers.tokenizer import Tokenizer
+from pipeline.evaluation.inference.batching import grown_batch_size
 from pipeline.evaluation.inference.resuming import MapFunction, plain_map
 from pipeline.evaluation.inference.text_stream import TextStream
 from pipeline.models.attention_inputs import Memory, SegmentOptions
@@ -173,6 +174,13 @@ def _losses_with_state(model: LanguageModel, inputs: Tensor, targets: Tensor, pr
     return torch.cat(losses)
 
 
+def windows_at_once(model: LanguageModel, protocol: ScoringProtocol) -> int:
+    """Return the batch size. With stride 1 there are few logits, so a narrow model can take more than `streams`."""
+    if protocol.segment > 1:
+        return protocol.streams
+    return grown_batch_size(protocol.streams, protocol.length, model.config.width)
+
+
 def _losses_in_windows(
     model: LanguageModel,
     inputs: Tensor,
@@ -186,7 +194,7 @@ def _losses_in_windows(
     window_ends = ((target_indices // stride + 1) * stride).clamp(max=len(inputs)).unique()
     # The windows at the start of the stream are shorter than the rest, so each of them is a batch by itself.
     num_short = int((window_ends < protocol.length).sum())
-    batches = [*window_ends[:num_short].split(1), *window_ends[num_short:].split(protocol.streams)]
+    batches = [*window_ends[:num_short].split(1), *window_ends[num_short:].split(windows_at_once(model, protocol))]
 
     def score_windows(ends: Tensor) -> tuple[list[int], list[float]]:
         window_length = min(protocol.length, int(ends[0]))
