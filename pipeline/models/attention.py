@@ -60,13 +60,17 @@ class Attention(nn.Module):
         q, k, v, position_bias = self._qkv_and_bias(x, context, mask, cache)
         return self.attend(q, k, v, position_bias, mask.additive_mask(v.dtype) if mask else None)
 
+    @property
+    def active_dropout(self) -> float:
+        return self.dropout if self.training else 0.0
+
     def project(self, x: Tensor, context: Tensor | None) -> tuple[Tensor, ...]:
         return project_qkv(self.qkv, x, context)
 
     def attend(
         self, q: Tensor, k: Tensor, v: Tensor, position_bias: PositionBias, additive_mask: Tensor | None
     ) -> Tensor:
-        return attention(q, k, v, position_bias, additive_mask, self.dropout if self.training else 0.0)
+        return attention(q, k, v, position_bias, additive_mask, self.active_dropout)
 
     def weights(self, x: Tensor, context: Tensor | None, mask: AttentionMask) -> Tensor:
         """Return the attention weights [B, H, T, K] that `forward` applies to the values."""

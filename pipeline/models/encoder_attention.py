@@ -26,8 +26,8 @@ class EncoderAttention(Attention):
         no_keys = q[:, :, :0]  # the scheme only hands them back
         encoded_q, _ = self.positions.on_queries_and_keys(q, no_keys)
         position_bias = self.positions.scores(q, mask)
-        dropout = self.dropout if self.training else 0.0
-        return absorbed_attention(encoded_q, context, self.qkv, position_bias, mask.additive_mask(q.dtype), dropout)
+        additive_mask = mask.additive_mask(q.dtype)
+        return absorbed_attention(encoded_q, context, self.qkv, position_bias, additive_mask, self.active_dropout)
 
     def _should_absorb(self, x: Tensor, context: Tensor) -> bool:
         return (

@@ -19,7 +19,10 @@ from pipeline.training.devices import device_name, prepare_device
 
 @torch.no_grad()
 def seconds_per_token(model: LanguageModel, protocol: ScoringProtocol) -> float:
-    """Time one batch as it would run in the middle of a long text, including the softmax."""
+    """Time one batch in the middle of a long text, including the softmax.
+
+    A batch of windows has as many tokens as one of the memory protocol, so that neither gains from a larger batch.
+    """
     input_length = protocol.length if protocol.method == "window" else protocol.segment
     tokens = torch.randint(model.vocabulary, (protocol.streams, input_length), device=model.device)
     targets = tokens[:, -protocol.segment :].flatten()

@@ -3,8 +3,7 @@
 The score q.(W_k x) equals (W_k' q).x, and the output, a weighted sum of W_v x, is W_v times the weighted sum of x. So
 both projections can be applied once for each query and head, and not once for each state (DeepSeek-V2, section 2.1.2).
 
-Axes: B batch, H heads, T queries, K states, D model width, d head width. In an einsum, m stands for D, and r and
-w for the directions and the distances of a `FactoredBias`.
+Axes: B batch, H heads, T queries, K states, D model width, d head width. In an einsum, m stands for D.
 """
 
 import torch
@@ -31,8 +30,10 @@ def absorbed_attention(
     # The keys' bias would add the same number to all scores of a query, which the softmax ignores.
     wide_queries = torch.einsum("bhtd,hdm->bhtm", q, k_weight)
     scores = torch.einsum("bhtm,bkm->bhtk", wide_queries, context)
+    if isinstance(position_bias, FactoredBias):
+        position_bias = position_bias.dense_for_few_queries()
     if position_bias is not None:
-        scores = scores + (_multiplied_out(position_bias) if isinstance(position_bias, FactoredBias) else position_bias)
+        scores = scores + position_bias
     weights = torch.add(additive_mask, scores, alpha=d**-0.5).softmax(-1)
     if dropout:
         weights = apply_mask(weights, *draw_mask(weights.shape, dropout))
@@ -43,13 +44,3 @@ def absorbed_attention(
         _, _, v_bias = qkv.bias.view(3, H, 1, d)
         y = y + weights.sum(-1, keepdim=True) * v_bias  # after dropout, the weights do not sum to 1
     return y
-
-
-def _multiplied_out(bias: FactoredBias) -> Tensor:
-    """Return `bias.dense()`. For a few queries, scoring both directions costs less than a table for each row."""
-    B, H, T, _ = bias.queries.shape
-    K = bias.key_features.size(2)
-    by_distance = torch.einsum("bhtd,rhwd->bhtrw", bias.queries, bias.table).flatten(-2)
-    first_entries = bias.direction[:, None] * bias.table.size(2) + bias.offsets
-    index = first_entries[:, None, :, None] + torch.arange(K)
-    return by_distance.gather(-1, index.expand(B, H, T, K)) + bias.query_features @ bias.key_features.mT

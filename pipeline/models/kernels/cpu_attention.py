@@ -55,6 +55,12 @@ def _softmax(scores: Tensor, out: Tensor) -> Tensor:
     return out.copy_(padded.softmax(-1)[..., :K])
 
 
+def _tables_of(block: tuple[slice, slice], table: Tensor, direction: Tensor) -> Tensor:
+    """Return the encodings [rows, heads, distances, d] of each row's direction."""
+    rows, heads = block
+    return table[:, heads].index_select(0, direction[rows])
+
+
 def _sliding_windows(by_distance: Tensor, offsets: Tensor, K: int) -> tuple[Tensor, Tensor]:
     """Return a view of every K consecutive entries of `by_distance` [B, H, T, distances], and an index into that view.
 
@@ -81,10 +87,10 @@ class BlockwiseAttention(torch.autograd.Function):
         dropout_mask, dropout_scale = draw_mask(weights.shape, dropout) if dropout else (None, 1)
 
         for block in _blocks(weights.shape):
-            rows, heads = block
+            rows, _ = block
             scores = q[block] @ k[block].mT
             if table is not None:
-                by_distance = position[block] @ table[:, heads].index_select(0, direction[rows]).mT
+                by_distance = position[block] @ _tables_of(block, table, direction).mT
                 windows, index = _sliding_windows(by_distance, offsets[rows], k.size(2))
                 scores += windows[index].view_as(scores)
             elif position is not None:
@@ -135,7 +141,5 @@ class BlockwiseAttention(torch.autograd.Function):
                 windows[index] = grad_scores.flatten(0, 2)
                 grad_table[:, heads].index_add_(0, direction[rows], grad_by_distance.mT @ position_queries[block])
                 if grad_position is not None:
-                    torch.matmul(
-                        grad_by_distance, table[:, heads].index_select(0, direction[rows]), out=grad_position[block]
-                    )
+                    torch.matmul(grad_by_distance, _tables_of(block, table, direction), out=grad_position[block])
         return grad_q, grad_k, grad_v, grad_position, grad_table, None, None, None, None, None

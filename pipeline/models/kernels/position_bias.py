@@ -32,6 +32,16 @@ class FactoredBias(NamedTuple):
         by_key = by_distance.gather(-1, index.expand(*by_distance.shape[:3], -1))
         return by_key + pad_to_multiple(self.query_features) @ pad_to_multiple(self.key_features).mT
 
+    def dense_for_few_queries(self) -> Tensor:
+        """Return what `dense` does. For a few queries, scoring both directions costs less than a table for each row."""
+        B, H, T, _ = self.queries.shape
+        K = self.key_features.size(2)
+        by_distance = torch.einsum("bhtd,rhwd->bhtrw", self.queries, self.table)  # r directions, w distances
+        first_entries = self.direction[:, None] * self.table.size(2) + self.offsets
+        index = first_entries[:, None, :, None] + torch.arange(K, device=self.offsets.device)
+        by_key = by_distance.flatten(-2).gather(-1, index.expand(B, H, T, K))
+        return by_key + self.query_features @ self.key_features.mT
+
 
 # What a position scheme adds to the attention scores. A tensor must broadcast to [B, H, T, K].
 PositionBias = Tensor | FactoredBias | None
