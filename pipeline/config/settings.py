@@ -222,7 +222,7 @@ class ScoringConfig(Frozen):
     clamp_ratio: PositiveFloat | None = None
     segment: Size = 64  # tgt_len: the number of tokens in one forward pass of a model with a memory.
     stride: PositiveInt = 1  # The stride of the sliding window, for a model without a memory.
-    streams: Size = 16  # The batch size of scoring.
+    streams: Size = 16  # The batch size of scoring with a memory. That of a sliding window scales with it.
 
 
 class PerplexityConfig(ScoringConfig):

@@ -18,16 +18,19 @@ from pipeline.config.catalogue.entries import Task
 from pipeline.config.settings import ComputeConfig, FinetuneConfig, Precision, ScoringConfig
 from pipeline.doctor.cases import CASES, LENGTH, Case
 from pipeline.doctor.reference import reference_of
+from pipeline.evaluation.cloze.job import GapQuery, score_gaps
 from pipeline.evaluation.finetuning import job as finetuning
 from pipeline.evaluation.finetuning.classifier import Classifier
 from pipeline.evaluation.finetuning.inputs import EncodedExample
 from pipeline.evaluation.inference.generation import batches_of_prompts, continue_prompts
+from pipeline.evaluation.inference.nested_windows import losses_by_protocol
 from pipeline.evaluation.inference.scoring import score_tokens
-from pipeline.evaluation.inference.token_losses import protocol_for, token_losses
+from pipeline.evaluation.inference.token_losses import protocol_for, token_losses, window_protocol
 from pipeline.jobs.store import JobContext, ProgressUpdate
 from pipeline.models.attention import plain_weights
 from pipeline.models.attention_inputs import Memory
 from pipeline.models.base import LanguageModel
+from pipeline.models.encoder import Encoder
 from pipeline.models.kernels.dropout import Dropout
 from pipeline.models.kernels.sdpa import attention
 from pipeline.objectives.base import count_targets
@@ -75,6 +78,9 @@ def checks_for(device: torch.device, default_precision: Precision) -> Iterator[C
     for name in ("gpt2", "txl", "lstm"):
         yield Check(f"scoring with {name}", partial(scoring_error, CASES[name], device), exact / 10)
         yield Check(f"generating with {name}", partial(generation_error, CASES[name], device), exact / 10)
+    yield Check("scoring in nested windows", partial(nested_windows_error, CASES["gpt2"], device), exact / 10)
+    for name in ("xlnet", "bert"):
+        yield Check(f"filling gaps with {name}", partial(cloze_error, CASES[name], device), exact / 10)
 
 
 def relative_error(ours: Any, right: Any, floor: float = 0.0) -> float:
@@ -90,7 +96,7 @@ def _random_tokens(*lengths: int) -> list[list[int]]:
 
 def _loss_and_gradients(
     case: Case, model: LanguageModel, precision: Precision, capture: bool
-) -> tuple[Tensor, list[Tensor]]:
+) -> tuple[Tensor, dict[str, Tensor]]:
     """Take two batches, so that the second has a memory. Return their losses, and the sum of their gradients."""
     module, compute = Pretraining(model, case.objective(), case.config, seed=0), ComputeConfig(precision=precision)
     scale = loss_scaler(model.device, training_dtype(model.device, compute)).get_scale()
@@ -104,11 +110,15 @@ def _loss_and_gradients(
             loss, memory = module.training_loss(batch, memory)
         (scale * loss / count_targets(batch)).backward()
         losses.append(loss)
-    return torch.stack(losses), [weight.grad / scale for weight in model.parameters() if weight.grad is not None]
+    gradients = {
+        name: torch.zeros_like(weight) if weight.grad is None else weight.grad / scale
+        for name, weight in model.named_parameters()
+    }
+    return torch.stack(losses), gradients
 
 
 @cache
-def _right_loss_and_gradients(name: str) -> tuple[Tensor, list[Tensor]]:
+def _right_loss_and_gradients(name: str) -> tuple[Tensor, dict[str, Tensor]]:
     return _loss_and_gradients(CASES[name], reference_of(CASES[name].model()), "float32", capture=False)
 
 
@@ -116,8 +126,8 @@ def gradient_error(name: str, device: torch.device, precision: Precision) -> flo
     """Return the worst error of the loss and of each weight's gradient."""
     losses, gradients = _loss_and_gradients(CASES[name], CASES[name].model().to(device), precision, capture=True)
     right_losses, right_gradients = _right_loss_and_gradients(name)
-    floor = 0.01 * max(float(gradient.norm()) for gradient in right_gradients)  # since some gradients should be 0
-    errors = [relative_error(ours, right, floor) for ours, right in zip(gradients, right_gradients, strict=True)]
+    floor = 0.01 * max(float(gradient.norm()) for gradient in right_gradients.values())  # since some should be 0
+    errors = [relative_error(gradients[weight], right, floor) for weight, right in right_gradients.items()]
     return max(relative_error(losses, right_losses), *errors)
 
 
@@ -226,6 +236,30 @@ def scoring_error(case: Case, device: torch.device) -> float:
         return np.concatenate([of_text, *(score.token_log_probabilities for score in of_passage)])
 
     return float(np.abs(scores(case.model().to(device)) / scores(reference_of(case.model())) - 1).max())
+
+
+def nested_windows_error(case: Case, device: torch.device) -> float:
+    """Score a text at several lengths in shared passes. The reference takes a pass for each length."""
+    (tokens,) = _random_tokens(60)
+    text, positions = np.array(tokens), np.arange(1, len(tokens))
+    protocols = [window_protocol(length, ScoringConfig(stride=1)) for length in (4, 8, 12)]
+    ours = list(losses_by_protocol(case.model().to(device).eval(), text, positions, protocols))
+    reference = reference_of(case.model()).eval()
+    right = [token_losses(reference, text, positions, protocol) for protocol in protocols]
+    return float(np.abs(np.array(ours) / np.array(right) - 1).max())
+
+
+def cloze_error(case: Case, device: torch.device) -> float:
+    """Score gaps in one padded batch. The reference takes each gap alone."""
+
+    def losses(model: LanguageModel, queries: list[GapQuery]) -> list[float]:
+        assert isinstance(model, Encoder)
+        return [loss for loss, _ in score_gaps(model.eval(), case.config.objective, queries)]
+
+    queries = [GapQuery(passage, start=2, end=5) for passage in _random_tokens(5, 17, 40)]
+    reference = reference_of(case.model())
+    right = [loss for query in queries for loss in losses(reference, [query])]
+    return relative_error(losses(case.model().to(device), queries), right)
 
 
 def generation_error(case: Case, device: torch.device) -> float:

@@ -100,3 +100,10 @@ def test_perplexity(unbroken_and_resumed, family, memory):
     arguments = {"scoring": ScoringConfig(stride=4), "lengths": [8, 12], "exact": False, "model": {"memory": memory}}
     unbroken, resumed = unbroken_and_resumed(perplexity, family, excerpts, **arguments)
     assert resumed == unbroken != {}
+
+
+def test_perplexity_in_nested_windows_of_stride_1(unbroken_and_resumed):
+    excerpts = [excerpt(made_up_text(n, 2)) for n in range(2)]
+    arguments = {"scoring": ScoringConfig(stride=1, streams=1), "lengths": [4, 6, 8], "exact": False}
+    unbroken, resumed = unbroken_and_resumed(perplexity, "gpt2", excerpts, **arguments)
+    assert resumed == unbroken != {}

@@ -9,6 +9,7 @@ import torch
 
 from pipeline.doctor import checks, report, speed
 from pipeline.doctor.shapes import Shape
+from pipeline.evaluation.inference import nested_windows
 from pipeline.models import encoder_attention
 from pipeline.models.kernels import cross_entropy, dropout, kv_cache, sdpa
 from pipeline.models.positions import segments
@@ -77,6 +78,21 @@ def test_it_finds_a_fault_in_absorbed_attention(monkeypatch):
     right = encoder_attention.absorbed_attention
     monkeypatch.setattr(encoder_attention, "absorbed_attention", lambda q, *others: right(1.05 * q, *others))
     assert failed_checks("gradients of xlnet-few-targets in float32")
+    assert failed_checks("filling gaps") == ["filling gaps with xlnet", "filling gaps with bert"]
+
+
+def test_it_finds_nested_windows_that_swap_their_lengths(monkeypatch):
+    right = nested_windows._nested_losses
+    monkeypatch.setattr(nested_windows, "_nested_losses", lambda *arguments: right(*arguments)[::-1])
+    assert failed_checks("nested windows")
+
+
+def test_a_weight_that_gets_no_gradient_is_an_error_of_nearly_all_of_it(monkeypatch):
+    checks._right_loss_and_gradients("gpt2")
+    model = checks.CASES["gpt2"].model()
+    model.layers[0].up.weight.requires_grad_(False)
+    monkeypatch.setattr(checks.Case, "model", lambda _: model)
+    assert checks.gradient_error("gpt2", CPU, "float32") == pytest.approx(1, abs=0.1)
 
 
 def test_it_finds_dropout_that_does_not_keep_the_mean(monkeypatch):

@@ -32,7 +32,7 @@ class ScoringProtocol:
     memory: int = 0
     same_length: bool = False
     clamp: int | None = None
-    streams: int = 1  # The batch size.
+    streams: int = 1  # The batch size, which `windows_at_once` may raise.
 
     @property
     def segment_options(self) -> SegmentOptions:
@@ -61,7 +61,7 @@ def memory_protocol(length: int, config: ScoringConfig) -> ScoringProtocol:
 def window_protocol(length: int, config: ScoringConfig, stride: int = 0) -> ScoringProtocol:
     """Return the protocol of a sliding window.
 
-    Consecutive windows overlap by at least a half. A batch has as many tokens as a batch of the memory protocol.
+    Consecutive windows overlap by at least a half. `streams` windows have as many tokens as a batch with a memory.
     """
     stride = max(1, min(stride or config.stride, length // 2))
     batch_size = max(1, config.streams * config.segment // length)
@@ -175,7 +175,7 @@ def _losses_with_state(model: LanguageModel, inputs: Tensor, targets: Tensor, pr
 
 
 def windows_at_once(model: LanguageModel, protocol: ScoringProtocol) -> int:
-    """Return the batch size. With stride 1 there are few logits, so a narrow model can take more than `streams`."""
+    """Return the batch size. Stride 1 takes logits at few positions, so a narrow model can exceed `streams`."""
     if protocol.segment > 1:
         return protocol.streams
     return grown_batch_size(protocol.streams, protocol.length, model.config.width)
