@@ -89,6 +89,10 @@ def relative_error(ours: Any, right: Any, floor: float = 0.0) -> float:
     return error if math.isfinite(error) else math.inf
 
 
+def worst_relative_error(ours: np.ndarray, right: np.ndarray) -> float:
+    return float(np.abs(ours / right - 1).max())
+
+
 def _random_tokens(*lengths: int) -> list[list[int]]:
     rng = np.random.default_rng(lengths)
     return [rng.integers(2000, size=length).tolist() for length in lengths]
@@ -235,7 +239,7 @@ def scoring_error(case: Case, device: torch.device) -> float:
         of_passage = score_tokens(model, [(passage, continuation) for continuation in continuations], LENGTH)
         return np.concatenate([of_text, *(score.token_log_probabilities for score in of_passage)])
 
-    return float(np.abs(scores(case.model().to(device)) / scores(reference_of(case.model())) - 1).max())
+    return worst_relative_error(scores(case.model().to(device)), scores(reference_of(case.model())))
 
 
 def nested_windows_error(case: Case, device: torch.device) -> float:
@@ -246,7 +250,7 @@ def nested_windows_error(case: Case, device: torch.device) -> float:
     ours = list(losses_by_protocol(case.model().to(device).eval(), text, positions, protocols))
     reference = reference_of(case.model()).eval()
     right = [token_losses(reference, text, positions, protocol) for protocol in protocols]
-    return float(np.abs(np.array(ours) / np.array(right) - 1).max())
+    return worst_relative_error(np.array(ours), np.array(right))
 
 
 def cloze_error(case: Case, device: torch.device) -> float:
