@@ -41,6 +41,12 @@ def transposes_in_place(x):
     return doubled - y.t_()
 
 
+def passes_more_than_tensors(x):
+    y = torch.add(x, x.T, alpha=3).add_(2, alpha=0.5).mul_(2)
+    y = torch.addmm(x, y, x, beta=2, alpha=3) - torch.addcmul(x, x, y, value=2).sub(1, alpha=2)
+    return torch.cat([y, y.sum(1, keepdim=True, dtype=torch.float64).float(), y.gather(1, x.argsort(1))], 1)
+
+
 def draws_at_random(x):
     return x + torch.rand(4, 4)
 
@@ -52,6 +58,7 @@ def draws_at_random(x):
         changes_a_constant_after_reading_it,
         reads_a_view_long_after_its_base,
         transposes_in_place,
+        passes_more_than_tensors,
         draws_at_random,
     ],
 )

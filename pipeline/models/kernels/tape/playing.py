@@ -15,6 +15,22 @@ from pipeline.models.kernels.tape.recording import Call, calls_to_repeat
 
 aten = torch.ops.aten
 ALLOCATIONS = (aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided)
+# The commonest kernels have a Python function with the same arguments, which is quicker to call than `torch.ops`.
+PYTHON_FUNCTIONS: dict[OpOverload, Callable[..., Tensor]] = {
+    aten.add.out: torch.add,
+    aten.add_.Tensor: Tensor.add_,
+    aten.addcmul.out: torch.addcmul,
+    aten.addmm.out: torch.addmm,
+    aten.bmm.out: torch.bmm,
+    aten.cat.out: torch.cat,
+    aten.gather.out: torch.gather,
+    aten.index_select.out: torch.index_select,
+    aten.mm.out: torch.mm,
+    aten.mul.out: torch.mul,
+    aten.mul_.Tensor: Tensor.mul_,
+    aten.sub.out: torch.sub,
+    aten.sum.IntList_out: torch.sum,
+}
 
 Step = Callable[[], object]
 
@@ -45,7 +61,7 @@ def make_tapes(parts: list[list[Call]], inputs: Any, outputs: Any) -> list[Tape]
 def _step(kernel: OpOverload, args: Any, kwargs: Any, result: Any) -> Step:
     """Return a function that does the call again, and leaves its result in the tensors of `result`."""
     if kernel._schema.is_mutable:  # it writes to one of its arguments
-        return partial(kernel, *args, **kwargs)
+        return _bound(kernel, *args, **kwargs)
     if kernel.overloadpacket in (aten.clone, aten._to_copy):
         return partial(result.copy_, args[0])
     if kernel.overloadpacket in (aten.zeros, aten.zeros_like, aten.new_zeros):
@@ -54,8 +70,12 @@ def _step(kernel: OpOverload, args: Any, kwargs: Any, result: Any) -> Step:
         return partial(torch.clamp_min, args[0], 0, out=result)
     if with_out := _variant_with_out(kernel):
         names = [argument.name for argument in with_out._schema.arguments if argument.is_out]
-        return partial(with_out, *args, **kwargs, **dict(zip(names, tree_leaves(result), strict=True)))
+        return _bound(with_out, *args, **kwargs, **dict(zip(names, tree_leaves(result), strict=True)))
     return partial(_compute_and_copy, partial(kernel, *args, **kwargs), result)
+
+
+def _bound(kernel: OpOverload, /, *args: Any, **kwargs: Any) -> Step:
+    return partial(PYTHON_FUNCTIONS.get(kernel, kernel), *args, **kwargs)
 
 
 @cache
