@@ -63,9 +63,9 @@ def cloze(
 
     queries = []
     passage_of_query = []
-    for index, (example, passage) in enumerate(zip(examples, passages, strict=True)):
-        tokens = passage[:max_tokens]
-        for gap in sample_gaps(example, len(tokens)):
+    for index in sorted(range(len(passages)), key=lambda index: len(passages[index])):  # which saves padding
+        tokens = passages[index][:max_tokens]
+        for gap in sample_gaps(examples[index], len(tokens)):
             queries += [GapQuery(tokens, position, gap.stop) for position in gap]
             passage_of_query += [index] * len(gap)
     results = []
