@@ -92,10 +92,14 @@ class SpanExtractor(nn.Module):
 
     def _predict_end(self, states: Tensor, is_candidate: Tensor, starts: Tensor) -> Tensor:
         """Return the log-probabilities [B, N, T] of the end, given each of the start positions [B, N]."""
-        end_states = states[:, None]
-        start_states = batched_gather(states, starts)[:, :, None]
-        features = torch.cat(torch.broadcast_tensors(end_states, start_states), -1)  # [B, N, T, 2 D]
-        return _masked_log_softmax(self.end(features)[..., 0], is_candidate[:, None])
+        # The first layer reads [end state; start state]. Its two halves are applied before the states are paired.
+        first_layer, later_layers = self.end[0], self.end[1:]
+        assert isinstance(first_layer, nn.Linear)
+        end_weight, start_weight = first_layer.weight.chunk(2, 1)
+        of_ends = F.linear(states, end_weight)
+        of_starts = F.linear(batched_gather(states, starts), start_weight, first_layer.bias)
+        pairs = of_ends[:, None] + of_starts[:, :, None]  # [B, N, T, D]
+        return _masked_log_softmax(later_layers(pairs)[..., 0], is_candidate[:, None])
 
 
 def _masked_log_softmax(logits: Tensor, is_candidate: Tensor) -> Tensor:
