@@ -15,6 +15,8 @@ from pipeline.models.attention_inputs import batched_gather
 from pipeline.models.base import LanguageModel
 from pipeline.models.kernels.devices import to_device
 
+PREDICTIONS_MULTIPLE = 32
+
 
 def can_share_prefix(model: LanguageModel) -> TypeGuard[Any]:
     """Return whether the model can read a row that holds several continuations, as the usual GPT-1 and GPT-2 can.
@@ -92,6 +94,10 @@ def mean_lm_losses(model: LanguageModel, states: Tensor, rows: list[PackedRow]) 
             weights.append(np.full(num_targets, 1 / num_targets / len(row.sequence_columns)))
     distinct_predictions, inverse = np.unique(np.concatenate(predictions), return_inverse=True)
     summed_weights = np.bincount(inverse, np.concatenate(weights))
+    # oneDNN builds kernels for each new number of predictions. Repeating the last with no weight leaves it few numbers.
+    padding = (0, -len(distinct_predictions) % PREDICTIONS_MULTIPLE)
+    distinct_predictions = np.pad(distinct_predictions, padding, "edge")
+    summed_weights = np.pad(summed_weights, padding)
 
     row_indices, state_columns, target_columns = (
         to_device(indices, states.device) for indices in np.unravel_index(distinct_predictions, shape)
