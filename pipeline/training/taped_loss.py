@@ -31,7 +31,7 @@ class TapedLoss(CapturedLoss):
                 self._fill_memory()
                 self._record()
                 return self._agrees_with_a_plain_pass()
-            except (CannotReplay, RuntimeError):  # the first plain pass raises a model's own fault again
+            except (CannotReplay, RuntimeError, TypeError):  # the first plain pass raises a model's own fault again
                 return False
 
     @torch.no_grad()
