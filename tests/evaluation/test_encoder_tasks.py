@@ -159,3 +159,21 @@ def test_cloze_loss_of_a_unigram_model_is_the_mean_over_the_gaps(prepared, token
         assert all((len(gap) == 1) == (example.subset == "token") for gap in gaps)
         expected.append(float(unigram_losses[[text[position] for gap in gaps for position in gap]].mean()))
     assert pd.read_parquet(tmp_path / "predictions.parquet").loss.tolist() == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(("family", "objective"), FAMILIES_AND_OBJECTIVES)
+def test_cloze_gives_each_passage_the_row_that_it_gets_alone(prepared, tokenizer, tmp_path, family, objective):
+    save_weights(randomise(build_model(ENCODERS[family], tokenizer.size + 3, 0)), tmp_path / "model.safetensors")
+    (tmp_path / "tokenizer").symlink_to(prepared / "tokenizer")
+    arguments = {"transfer": "all", "length": 40, "seed": 1, "threads": 1, "pretrained": tmp_path, "data": tmp_path}
+
+    def table_of(examples):
+        write_examples(examples, tmp_path / "test.parquet")
+        cloze(tmp_path, JobContext(), model=ENCODERS[family], objective=objective, **arguments)
+        return pd.read_parquet(tmp_path / "predictions.parquet")
+
+    examples = [Example(made_up_text(n, sentences), 0, subset="span") for n, sentences in enumerate([4, 1, 2, 3, 1])]
+    together = table_of(examples)
+    assert together.truncated[0] and not together.truncated[1]  # so the passages are not in the order of their lengths
+    alone = pd.concat([table_of([example]) for example in examples], ignore_index=True)
+    pd.testing.assert_frame_equal(together, alone, rtol=1e-4)

@@ -232,6 +232,17 @@ def test_loss_follows_the_formula_of_xlnets_authors(tokenizer):
     torch.testing.assert_close(extractor.loss([window], torch.tensor([window.gold]), 0), expected)
 
 
+def test_the_ends_of_several_starts_are_those_of_the_joined_states(tokenizer):
+    extractor, _ = extractor_and_windows(tokenizer, "xlnet")
+    states = torch.randn(2, 7, extractor.model.state_width, generator=torch.Generator().manual_seed(0))
+    starts = torch.tensor([[5, 0, 3], [1, 6, 1]])
+    end_log_probs = extractor._predict_end(states, torch.ones(2, 7, dtype=torch.bool), starts)
+    for row_states, row_starts, row_log_probs in zip(states, starts, end_log_probs, strict=True):
+        for start, log_probs in zip(row_starts, row_log_probs, strict=True):
+            joined = torch.cat([row_states, row_states[start].expand_as(row_states)], 1)
+            torch.testing.assert_close(log_probs, extractor.end(joined)[:, 0].log_softmax(0))
+
+
 def test_causal_model_adds_its_language_model_loss(tokenizer):
     extractor, windows = extractor_and_windows(tokenizer, "gpt1")
     window = windows[0]
