@@ -6,12 +6,14 @@ loss in several pieces.
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from pipeline.config import registry
 from pipeline.config.settings import AdaptiveConfig, ModelConfig, PretrainConfig
 from pipeline.config.window import NUM_SPECIAL_TOKENS
 from pipeline.data.random_text import random_text
+from pipeline.evaluation.finetuning.inputs import EncodedExample
 from pipeline.models.base import LanguageModel, build_model
 from pipeline.objectives.base import Objective, build_objective
 
@@ -64,3 +66,17 @@ CASES = {
     "xlnet-few-targets": Case({"family": "xlnet", "memory": 48}, {"objective": "permutation", "k": 12}),
     "bert": Case({"family": "bert"}, {"objective": "masked", "bidirectional": False, "next_sentence": True}),
 }
+
+
+def random_tokens(*lengths: int) -> list[list[int]]:
+    rng = np.random.default_rng(lengths)
+    return [rng.integers(2000, size=length).tolist() for length in lengths]
+
+
+def choice_examples() -> list[EncodedExample]:
+    """Return passages of several lengths, each followed by three choices."""
+    examples = []
+    for length in range(5, 13):
+        passage, *choices = random_tokens(length, 1, 2, 4)
+        examples.append(EncodedExample([passage + choice for choice in choices], truncated=False))
+    return examples

@@ -7,12 +7,16 @@ import sys
 import pytest
 import torch
 
-from pipeline.doctor import checks, report, speed
+from pipeline.doctor import checks, pretraining, report, speed
+from pipeline.doctor.cases import CASES, Case
 from pipeline.doctor.shapes import Shape
+from pipeline.evaluation.extraction import head
+from pipeline.evaluation.finetuning import classifier
 from pipeline.evaluation.inference import nested_windows
 from pipeline.models import encoder_attention
 from pipeline.models.kernels import cross_entropy, dropout, kv_cache, sdpa
 from pipeline.models.positions import segments
+from pipeline.training.lean_updates import LeanAdamW
 from tests.helpers import ROOT, environment
 
 CPU = torch.device("cpu")
@@ -70,7 +74,7 @@ def test_it_finds_a_wrong_gradient_under_a_right_loss(monkeypatch):
 def test_it_finds_a_fault_in_xlnets_factored_positions(monkeypatch, fault):
     right = segments.relative_segment_bias
     monkeypatch.setattr(segments, "relative_segment_bias", lambda *arguments: fault(right(*arguments)))
-    checks._right_loss_and_gradients.cache_clear()
+    pretraining._right_loss_and_gradients.cache_clear()
     assert failed_checks("gradients of xlnet in float32")
 
 
@@ -87,12 +91,37 @@ def test_it_finds_nested_windows_that_swap_their_lengths(monkeypatch):
     assert failed_checks("nested windows")
 
 
+@pytest.mark.parametrize("wrong", [{"maximize": True}, {"weight_decay": 0.0}, {"beta2": 0.999}, {"eps": 1e-8}], ids=str)
+def test_it_finds_a_wrong_setting_in_the_lean_adamw(monkeypatch, wrong):
+    right = torch._fused_adamw_
+    monkeypatch.setattr(torch, "_fused_adamw_", lambda *tensors, **settings: right(*tensors, **settings | wrong))
+    assert failed_checks("AdamW")
+
+
+@pytest.mark.parametrize(("owner", "name"), [(torch, "_foreach_mul_"), (LeanAdamW, "zero_grad")])
+def test_it_finds_gradients_that_are_not_clipped_or_not_cleared(monkeypatch, owner, name):
+    monkeypatch.setattr(owner, name, lambda *_: None)
+    assert failed_checks("AdamW")
+
+
+def test_it_finds_a_wrong_weight_of_the_auxiliary_loss(monkeypatch):
+    right = classifier.mean_lm_losses
+    monkeypatch.setattr(classifier, "mean_lm_losses", lambda *arguments: 1.01 * right(*arguments))
+    assert failed_checks("the head for") == ["the head for multiple choice on gpt1"]
+
+
+def test_it_finds_a_span_head_that_pairs_the_ends_with_another_start(monkeypatch):
+    right = head.SpanExtractor._predict_end
+    monkeypatch.setattr(head.SpanExtractor, "_predict_end", lambda *arguments: right(*arguments[:3], arguments[3] - 1))
+    assert failed_checks("the head for") == ["the head for spans on xlnet"]
+
+
 def test_a_weight_that_gets_no_gradient_is_an_error_of_nearly_all_of_it(monkeypatch):
-    checks._right_loss_and_gradients("gpt2")
-    model = checks.CASES["gpt2"].model()
+    pretraining._right_loss_and_gradients("gpt2")
+    model = CASES["gpt2"].model()
     model.layers[0].up.weight.requires_grad_(False)
-    monkeypatch.setattr(checks.Case, "model", lambda _: model)
-    assert checks.gradient_error("gpt2", CPU, "float32") == pytest.approx(1, abs=0.1)
+    monkeypatch.setattr(Case, "model", lambda _: model)
+    assert pretraining.gradient_error("gpt2", CPU, "float32") == pytest.approx(1, abs=0.1)
 
 
 def test_it_finds_dropout_that_does_not_keep_the_mean(monkeypatch):
