@@ -92,6 +92,11 @@ def test_a_tape_that_disagrees_with_a_plain_pass_is_not_used(monkeypatch):
     assert captured("gpt2") is None
 
 
+def test_a_tape_whose_python_function_refuses_a_kernels_arguments_is_not_used(monkeypatch):
+    monkeypatch.setitem(playing.PYTHON_FUNCTIONS, torch.ops.aten.mm.out, torch.neg)
+    assert captured("gpt2") is None
+
+
 @pytest.mark.parametrize("name", ["gpt2", "txl", "lstm"])
 def test_a_large_pass_an_adaptive_softmax_and_an_lstm_take_plain_steps(monkeypatch, name):
     if name == "gpt2":
