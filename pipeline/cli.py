@@ -78,7 +78,7 @@ def add(
 
 @app.command()
 def accept(as_json: Json = False) -> None:
-    """Keep stored jobs and reports across a change of code, when you know that it does not change their results."""
+    """Keep stored jobs and reports across a change of code, when it moves their results by rounding at most."""
     from pipeline.config.folders import require_workspace
     from pipeline.launch.accept_measurements import accept_measurements
     from pipeline.launch.run import only_run_here

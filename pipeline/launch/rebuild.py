@@ -37,7 +37,7 @@ class Rebuilt:
         if self.outdated:
             lines.append(
                 f"{self.outdated} measurements were not used, because other code made them. If the change of code "
-                "leaves results alone, `lm-ablate accept` keeps them."
+                "moves results by rounding at most, `lm-ablate accept` keeps them."
             )
         return "\n".join(lines) or "No measurement under reports/ has the settings of params.yaml."
 

@@ -1,4 +1,4 @@
-"""`lm-ablate accept`: keep stored jobs and reports across a change of code that does not change their results.
+"""`lm-ablate accept`: keep stored jobs and reports across a change of code that moves results by rounding at most.
 
 A job's key holds a hash of its code. So each job is linked into the store under the key that today's code gives it,
 with a record of that in accepted.json. Its job.json stays as it is, and so MLflow knows it for the same run.

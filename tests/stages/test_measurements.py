@@ -365,7 +365,7 @@ def test_a_wrong_selection_is_refused(clone, arguments, message):
 
 @pytest.mark.rounds
 def test_the_committed_measurements_give_the_committed_tables_with_no_work_and_no_data(tmp_path, monkeypatch):
-    """If this fails after a change of code that leaves results alone, run `lm-ablate accept` and `lm-ablate report`."""
+    """If this fails after a change that only rounds differently, run `lm-ablate accept` and `lm-ablate report`."""
     monkeypatch.chdir(tmp_path)
     create(tmp_path)
     committed = git(ROOT, "ls-files", "reports/*/measurements/*").split() if (ROOT / ".git").exists() else []
