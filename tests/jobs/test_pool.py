@@ -12,6 +12,7 @@ import pytest
 
 from pipeline.common.errors import UserError
 from pipeline.config.settings import ComputeConfig
+from pipeline.jobs.gpus import GPUs
 from pipeline.jobs.outcomes import divergence
 from pipeline.jobs.pool import Cancelled, MissingJob, Pool, StoreOnly
 from pipeline.jobs.store import Job
@@ -231,3 +232,15 @@ def test_a_worker_frees_what_a_job_leaves_before_it_takes_the_next():
     with Pool(ComputeConfig(device="cpu", workers=1), threads=1) as pool:
         pool.run(jobs)
     assert [(job.folder / "left over").read_text() for job in jobs] == ["0", "0"]
+
+
+def test_a_gpu_that_cannot_be_used_leaves_a_worker_on_every_core(monkeypatch, capsys):
+    for module in ("pool", "placement"):
+        monkeypatch.setattr(f"pipeline.jobs.{module}.find_gpus", lambda: GPUs([], "the driver is too old"))
+    monkeypatch.setattr("pipeline.jobs.placement.cpu_count", lambda: 3)
+    job = Job("device", "toy_jobs:note_the_device", {}, {})
+    with Pool(ComputeConfig(device="auto"), threads=1) as pool:
+        pool.run([job])
+        assert len(pool._placement.workers) == 3
+    assert (job.folder / "device").read_text() == "cpu"
+    assert capsys.readouterr().err == "warning: the CPU is used, because the driver is too old.\n"

@@ -39,3 +39,7 @@ def leave_a_cycle(folder, context):
     gc.disable()  # Python's own collections come at no fixed time
     (folder / "left over").write_text(str(Cycle.count))
     Cycle()
+
+
+def note_the_device(folder, context):
+    (folder / "device").write_text(context.compute.device)

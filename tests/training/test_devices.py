@@ -8,8 +8,10 @@ import torch
 from pipeline.common.errors import UserError
 from pipeline.config.settings import ComputeConfig
 from pipeline.jobs.store import JobContext
+from pipeline.models.kernels.devices import to_device
 from pipeline.training import devices, gpu_probe
 from pipeline.training.devices import choose_device, precision_name, prepare_device
+from pipeline.training.lean_updates import clip_gradients
 from tests.helpers import MODELS
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="a real GPU would answer in place of the stand-ins")
@@ -71,3 +73,31 @@ def test_a_worker_selects_its_own_gpu_and_keeps_ragged_batches_from_cudnn(monkey
         assert not torch.backends.cudnn.allow_tf32
     assert selected == [torch.device("cuda", 1), torch.device("cuda", 0)]
     assert uses_cudnn_attention == [True, False]
+
+
+@pytest.mark.parametrize(("device", "expected"), [("cuda", ["pin", "copy without waiting"]), ("mps", ["copy"])])
+def test_only_a_pinned_copy_to_cuda_is_not_waited_for(monkeypatch, device, expected):
+    calls = []
+
+    def pin_memory(x):
+        calls.append("pin")
+        return x
+
+    def to(x, device, non_blocking=False):
+        calls.append("copy without waiting" if non_blocking else "copy")
+        return x
+
+    monkeypatch.setattr(torch.Tensor, "pin_memory", pin_memory)
+    monkeypatch.setattr(torch.Tensor, "to", to)
+    to_device([1, 2], torch.device(device))
+    assert calls == expected
+
+
+def test_gradients_are_clipped_on_a_device_that_has_no_foreach_kernels():
+    weight = torch.nn.Parameter(torch.empty(3, device="meta"))
+    weight.grad = torch.empty_like(weight)
+    with pytest.raises(RuntimeError, match="foreach=True"):  # as on MPS
+        torch.nn.utils.clip_grad_norm_([weight], 1.0, foreach=True)
+    version = weight.grad._version
+    clip_gradients([weight], 1.0)
+    assert weight.grad._version > version  # it was scaled in place

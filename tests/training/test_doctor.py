@@ -110,6 +110,12 @@ def test_it_finds_a_wrong_weight_of_the_auxiliary_loss(monkeypatch):
     assert failed_checks("the head for") == ["the head for multiple choice on gpt1"]
 
 
+def test_it_finds_an_encoders_choices_in_the_wrong_order(monkeypatch):
+    right = classifier.Classifier._encoder_features
+    monkeypatch.setattr(classifier.Classifier, "_encoder_features", lambda *arguments: right(*arguments).flip(0))
+    assert failed_checks("the head for") == [f"the head for multiple choice on {name}" for name in ("xlnet", "bert")]
+
+
 def test_it_finds_a_span_head_that_pairs_the_ends_with_another_start(monkeypatch):
     right = head.SpanExtractor._predict_end
     monkeypatch.setattr(head.SpanExtractor, "_predict_end", lambda *arguments: right(*arguments[:3], arguments[3] - 1))
