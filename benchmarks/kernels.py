@@ -33,7 +33,10 @@ def _label(kernel: str) -> str:
 
 
 def shares_of_time(name: str, device: torch.device, scratch: Path) -> Counter[str]:
-    """Return each kernel's share of our timed repeats. The rest goes to Python, and to the profiler itself."""
+    """Return each kernel's share of our timed repeats, without the kernels that it calls.
+
+    The optimiser's step and our autograd functions are listed too, with the time of their own Python.
+    """
     microseconds: Counter[str] = Counter()
     unprofiled_repeat = Stopwatch.repeat
 
@@ -68,7 +71,7 @@ def main(names: list[str]) -> None:
             print(name)
             for kernel, share in shares.most_common(SHOWN):
                 print(f"{share:8.1%}  {kernel}")
-            print(f"{1 - shares.total():8.1%}  outside all kernels")
+            print(f"{1 - shares.total():8.1%}  other Python, and the profiler")
 
 
 if __name__ == "__main__":
