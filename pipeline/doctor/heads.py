@@ -33,8 +33,10 @@ def _plain_choice_loss(classifier: Classifier, example: EncodedExample, label: i
     for sequence in example.sequences:
         states = _all_states(model, sequence)
         logits.append(classifier.head(model.pooler(states[-1]) if isinstance(model, Encoder) else states[-1]))
-        lm_losses.append(model.losses(states[:-1], torch.tensor(sequence[1:])).mean())
-    return -torch.cat(logits).log_softmax(0)[label] + lm_weight * torch.stack(lm_losses).mean()
+        if lm_weight:
+            lm_losses.append(model.losses(states[:-1], torch.tensor(sequence[1:])).mean())
+    task_loss = -torch.cat(logits).log_softmax(0)[label]
+    return task_loss + lm_weight * torch.stack(lm_losses).mean() if lm_weight else task_loss
 
 
 def _plain_span_loss(extractor: SpanExtractor, window: Window) -> Tensor:
