@@ -99,6 +99,16 @@ def _table(summaries: dict[str, Any]) -> str:
     return tabulate(rows, headers, tablefmt="github")
 
 
+def prepare_process(compute: ComputeConfig, threads: int, our_onednn: bool) -> torch.device:
+    """Set the conditions under which the benchmarks are timed or profiled, and return the device."""
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # silences the profiler
+    transformers.logging.set_verbosity_error()
+    keep_freed_memory()  # a worker does this too, and the peers also gain from it
+    if not our_onednn:
+        os.environ[onednn.SWITCH] = "0"
+    return prepare_device(JobContext(compute), threads)
+
+
 def main(
     names: Annotated[list[str] | None, typer.Argument(help=f"Any of: {', '.join(ALL_NAMES)}.")] = None,
     threads: Annotated[int, typer.Option(min=1)] = 1,
@@ -114,12 +124,7 @@ def main(
     as_json: Annotated[bool, typer.Option("--json")] = False,
 ) -> None:
     """Run the named benchmarks, or by default all. On a CPU, the default omits the papers' Base sizes."""
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # silences the profiler
-    transformers.logging.set_verbosity_error()
-    keep_freed_memory()  # a worker does this too, and the peers also gain from it
-    if not our_onednn:
-        os.environ[onednn.SWITCH] = "0"
-    device = prepare_device(JobContext(), threads)
+    device = prepare_process(ComputeConfig(), threads, our_onednn)
     if compiled:
         onednn.use(False)
     selected = _select(names, device)

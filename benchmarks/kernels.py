@@ -3,7 +3,6 @@
 python -m benchmarks.kernels NAME...
 """
 
-import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,14 +13,10 @@ from unittest.mock import patch
 import torch
 import typer
 
-from benchmarks.__main__ import BENCHMARKS
+from benchmarks.__main__ import BENCHMARKS, prepare_process
 from benchmarks.timing import UNTIMED_REPEATS, Setup, Stopwatch
-from pipeline.common.allocator import keep_freed_memory
 from pipeline.common.errors import one_of, plain_errors
 from pipeline.config.settings import ComputeConfig
-from pipeline.jobs.store import JobContext
-from pipeline.models.kernels import onednn
-from pipeline.training.devices import prepare_device
 
 MATRIX_KERNELS = {"mm", "addmm", "addmm_", "bmm", "baddbmm", "baddbmm_"}
 SHOWN = 12
@@ -61,10 +56,7 @@ def shares_of_time(name: str, device: torch.device, scratch: Path) -> Counter[st
 def main(names: list[str]) -> None:
     for name in names:
         one_of(name, list(BENCHMARKS), "The work", "measured here")
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # silences the profiler
-    os.environ[onednn.SWITCH] = "0"
-    keep_freed_memory()
-    device = prepare_device(JobContext(ComputeConfig(device="cpu")), threads=1)
+    device = prepare_process(ComputeConfig(device="cpu"), threads=1, our_onednn=False)
     with TemporaryDirectory() as scratch:
         for name in names:
             shares = shares_of_time(name, device, Path(scratch))
