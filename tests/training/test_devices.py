@@ -1,6 +1,7 @@
 """The choice of a device and of its precision, with stand-ins for what PyTorch says of a GPU."""
 
 import warnings
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -75,29 +76,27 @@ def test_a_worker_selects_its_own_gpu_and_keeps_ragged_batches_from_cudnn(monkey
     assert uses_cudnn_attention == [True, False]
 
 
-@pytest.mark.parametrize(("device", "expected"), [("cuda", ["pin", "copy without waiting"]), ("mps", ["copy"])])
-def test_only_a_pinned_copy_to_cuda_is_not_waited_for(monkeypatch, device, expected):
-    calls = []
-
-    def pin_memory(x):
-        calls.append("pin")
-        return x
+@pytest.mark.parametrize(("device", "pinned_and_not_waited_for"), [("cuda", True), ("mps", False)])
+def test_only_a_pinned_copy_to_cuda_is_not_waited_for(monkeypatch, device, pinned_and_not_waited_for):
+    pinned, copies = torch.tensor([1, 2]), []
 
     def to(x, device, non_blocking=False):
-        calls.append("copy without waiting" if non_blocking else "copy")
-        return x
+        copies.append((device.type, x is pinned, non_blocking))
 
-    monkeypatch.setattr(torch.Tensor, "pin_memory", pin_memory)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda _: pinned)
     monkeypatch.setattr(torch.Tensor, "to", to)
     to_device([1, 2], torch.device(device))
-    assert calls == expected
+    assert copies == [(device, pinned_and_not_waited_for, pinned_and_not_waited_for)]
 
 
-def test_gradients_are_clipped_on_a_device_that_has_no_foreach_kernels():
+def test_gradients_are_clipped_on_a_device_that_has_no_foreach_kernels(monkeypatch):
     weight = torch.nn.Parameter(torch.empty(3, device="meta"))
     weight.grad = torch.empty_like(weight)
     with pytest.raises(RuntimeError, match="foreach=True"):  # as on MPS
         torch.nn.utils.clip_grad_norm_([weight], 1.0, foreach=True)
     version = weight.grad._version
-    clip_gradients([weight], 1.0)
+    clip = Mock(wraps=torch.nn.utils.clip_grad_norm_)
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", clip)
+    clip_gradients([weight], 0.25)
+    clip.assert_called_once_with([weight], 0.25)  # a gradient on this device has no values to compare
     assert weight.grad._version > version  # it was scaled in place
