@@ -29,14 +29,19 @@ def _all_states(model: LanguageModel, sequence: list[int]) -> Tensor:
 def _plain_choice_loss(classifier: Classifier, example: EncodedExample, label: int, lm_weight: float) -> Tensor:
     """GPT-1's equations 3 to 5."""
     model = classifier.model
-    logits, lm_losses = [], []
-    for sequence in example.sequences:
-        states = _all_states(model, sequence)
-        logits.append(classifier.head(model.pooler(states[-1]) if isinstance(model, Encoder) else states[-1]))
-        if lm_weight:
-            lm_losses.append(model.losses(states[:-1], torch.tensor(sequence[1:])).mean())
+    states_by_choice = [_all_states(model, sequence) for sequence in example.sequences]
+    logits = [
+        classifier.head(model.pooler(states[-1]) if isinstance(model, Encoder) else states[-1])
+        for states in states_by_choice
+    ]
     task_loss = -torch.cat(logits).log_softmax(0)[label]
-    return task_loss + lm_weight * torch.stack(lm_losses).mean() if lm_weight else task_loss
+    if not lm_weight:
+        return task_loss
+    lm_losses = [
+        model.losses(states[:-1], torch.tensor(sequence[1:])).mean()
+        for states, sequence in zip(states_by_choice, example.sequences, strict=True)
+    ]
+    return task_loss + lm_weight * torch.stack(lm_losses).mean()
 
 
 def _plain_span_loss(extractor: SpanExtractor, window: Window) -> Tensor:
